@@ -1,0 +1,1 @@
+home = declare_dependency(dependencies: base)

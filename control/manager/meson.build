@@ -1,0 +1,1 @@
+manager = declare_dependency(dependencies: base)

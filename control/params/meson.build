@@ -1,0 +1,1 @@
+params = declare_dependency(dependencies: base)

@@ -1,0 +1,1 @@
+workers = declare_dependency(dependencies: base)

@@ -1,0 +1,55 @@
+#include "dataplane/base/log.h"
+
+#include "dataplane/base/clock.h"
+#include "dataplane/base/file.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* Set once at start-up: a process has one log. */
+static struct { const char *name, *events, *report; } destination;
+
+void log_open(const char *name, const char *events, const char *report) {
+    destination.name = memory_text(name);
+    destination.events = memory_text(events);
+    destination.report = report != NULL ? memory_text(report) : NULL;
+}
+
+/* Opened for each line, so that rotation needs no signal. One write keeps a line whole. */
+static void append_line(const char *path, const struct buffer *line) {
+    AUTO_CLOSE int file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    if (file < 0 || !file_write_all(file, line->data, line->size))
+        file_write_all(STDERR_FILENO, line->data, line->size);
+}
+
+void log_write(enum log_level level, enum log_event event, const char *format, ...) {
+    static const char *const levels[] = {"INFO", "WARNING", "ERROR"};
+    char text[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    /* A name from a database must not start a line of its own or drive the terminal. */
+    for (char *at = text; *at != '\0'; at++)
+        if (iscntrl((unsigned char)*at))
+            *at = ' ';
+
+    AUTO_BUFFER line = {0};
+    buffer_printf(&line, "%.19s  %-7s STR-%05d  %s: %s\n", clock_format(clock_wall()).text,
+                  levels[level], event, destination.name != NULL ? destination.name : "strait",
+                  text);
+    if (destination.events == NULL)
+        file_write_all(STDERR_FILENO, line.data, line.size);
+    else
+        append_line(destination.events, &line);
+    if (destination.report != NULL)
+        append_line(destination.report, &line);
+}
+
+void log_failure(enum log_level level, enum log_event event, const struct error *error) {
+    log_write(level, event, "%s%s%s", error->message, error->hint[0] != '\0' ? ". Hint: " : "",
+              error->hint);
+}

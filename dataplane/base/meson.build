@@ -1,0 +1,15 @@
+base_needs = [dependency('threads'), dependency('jansson'), dependency('libxxhash')]
+base = declare_dependency(dependencies: base_needs, include_directories: root,
+  link_with: static_library('base', files(
+    'arena.c',
+    'buffer.c',
+    'clock.c',
+    'crash.c',
+    'error.c',
+    'file.c',
+    'log.c',
+    'map.c',
+    'mark.c',
+    'memory.c',
+    'stop.c',
+  ), dependencies: base_needs, include_directories: root))

@@ -1,0 +1,1 @@
+flow = declare_dependency(dependencies: base)

@@ -1,0 +1,1 @@
+link = declare_dependency(dependencies: base)

@@ -1,0 +1,1 @@
+port = declare_dependency(dependencies: base)

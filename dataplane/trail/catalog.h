@@ -1,0 +1,16 @@
+/* Table definitions, each distinct one held once, so that equal pointers mean equal definitions.
+ * They live as long as the catalog. One thread adds to it. */
+#pragma once
+
+#include "dataplane/trail/record.h"
+
+struct catalog;
+
+struct catalog *catalog_new(void);
+void catalog_free(struct catalog *catalog);
+
+/* The catalog's copy of a definition. */
+const struct table *catalog_add(struct catalog *catalog, const struct table *table);
+void table_encode(struct buffer *out, const struct table *table);
+/* NULL if the bytes are not a definition. */
+const struct table *catalog_decode(struct catalog *catalog, struct scan *scan);

@@ -1,0 +1,54 @@
+/* What control asks of a kind of database outside the data path. capture.h and apply.h have the
+ * data path. Every call makes its own connection and may run on any thread. */
+#pragma once
+
+#include "dataplane/base/mark.h"
+#include "dataplane/flow/selection.h"
+
+/* One group's side of a replication. The caller owns the strings. */
+struct endpoint {
+    const char *connection; /* holds secrets: never log it */
+    const char *instance;   /* the home's identity; with `group`, it names what Strait adds */
+    const char *group;
+    struct selection selection;
+};
+
+enum finding_level {
+    FINDING_OK,
+    FINDING_WARNING, /* replication runs, and the user should know */
+    FINDING_PROBLEM, /* replication would not start */
+};
+
+struct finding {
+    enum finding_level level;
+    const char *subject, *message, *remedy; /* `remedy` may be empty */
+};
+
+/* A zeroed struct is empty. */
+struct findings {
+    struct arena arena;
+    struct finding *items;
+    size_t count;
+};
+
+void findings_add(struct findings *findings, enum finding_level level, const char *subject,
+                  const char *remedy, const char *format, ...) PRINTF_LIKE(5, 6);
+void findings_free(struct findings *findings);
+
+struct driver {
+    const char *name;
+    /* Connects and no more. `description` gets the database, host and port, without secrets. */
+    bool (*probe)(const char *connection, struct buffer *description, struct error *error);
+    /* Runs the checks that precede a first start, and changes nothing. Either side may be NULL. */
+    void (*check)(const struct endpoint *source, const struct endpoint *target,
+                  struct findings *findings);
+    /* Take away all that a stopped group added. Neither minds if there is nothing. */
+    bool (*remove_source)(const struct endpoint *source, struct error *error);
+    bool (*remove_target)(const struct endpoint *target, struct error *error);
+    /* A source position as the database's users write it. */
+    struct position_text (*format_position)(struct source_position position);
+    bool (*parse_position)(const char *text, struct source_position *position);
+};
+
+/* The driver that serves a connection string. */
+const struct driver *driver_for(const char *connection);

@@ -1,0 +1,1 @@
+drivers = declare_dependency(dependencies: base)

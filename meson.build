@@ -1,0 +1,22 @@
+project('strait', 'c', version: '0.1.0', license: 'MIT', meson_version: '>= 1.0',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'])
+
+add_project_arguments('-D_GNU_SOURCE', '-DSTRAIT_VERSION="@0@"'.format(meson.project_version()),
+  language: 'c')
+
+# Every include names its file from the top of the tree.
+root = include_directories('.')
+
+subdir('dataplane/base')
+subdir('dataplane/io')
+subdir('dataplane/trail')
+subdir('dataplane/flow')
+subdir('dataplane/port')
+subdir('dataplane/link')
+subdir('drivers')
+subdir('control/params')
+subdir('control/home')
+subdir('control/workers')
+subdir('control/manager')
+subdir('control/cli')
+subdir('tests')
