@@ -25,28 +25,34 @@ static void append_line(const char *path, const struct buffer *line) {
         file_write_all(STDERR_FILENO, line->data, line->size);
 }
 
-void log_write(enum log_level level, enum log_event event, const char *format, ...) {
+void log_write_as(const char *name, const char *report, enum log_level level, enum log_event event,
+                  const char *text) {
     static const char *const levels[] = {"INFO", "WARNING", "ERROR"};
+    AUTO_BUFFER line = {0};
+    buffer_printf(&line, "%.19s  %-7s STR-%05d  %s: %s", clock_format(clock_wall()).text,
+                  levels[level], event, name, text);
+    /* A name from a database must not start a line of its own or drive the terminal. */
+    for (size_t i = 0; i < line.size; i++)
+        if (iscntrl(line.data[i]))
+            line.data[i] = ' ';
+    buffer_put_byte(&line, '\n');
+
+    if (destination.events == NULL)
+        file_write_all(STDERR_FILENO, line.data, line.size);
+    else
+        append_line(destination.events, &line);
+    if (report != NULL)
+        append_line(report, &line);
+}
+
+void log_write(enum log_level level, enum log_event event, const char *format, ...) {
     char text[4096];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    /* A name from a database must not start a line of its own or drive the terminal. */
-    for (char *at = text; *at != '\0'; at++)
-        if (iscntrl((unsigned char)*at))
-            *at = ' ';
-
-    AUTO_BUFFER line = {0};
-    buffer_printf(&line, "%.19s  %-7s STR-%05d  %s: %s\n", clock_format(clock_wall()).text,
-                  levels[level], event, destination.name != NULL ? destination.name : "strait",
-                  text);
-    if (destination.events == NULL)
-        file_write_all(STDERR_FILENO, line.data, line.size);
-    else
-        append_line(destination.events, &line);
-    if (destination.report != NULL)
-        append_line(destination.report, &line);
+    log_write_as(destination.name != NULL ? destination.name : "strait", destination.report, level,
+                 event, text);
 }
 
 void log_failure(enum log_level level, enum log_event event, const struct error *error) {

@@ -33,6 +33,9 @@ enum log_event {
 void log_open(const char *name, const char *events, const char *report);
 void log_write(enum log_level level, enum log_event event, const char *format, ...)
     PRINTF_LIKE(3, 4);
+/* The same for one of several groups that share a process: it has a name and report of its own. */
+void log_write_as(const char *name, const char *report, enum log_level level, enum log_event event,
+                  const char *text);
 /* The error's message and hint on one line. */
 void log_failure(enum log_level level, enum log_event event, const struct error *error);
 

@@ -22,6 +22,8 @@ void request_server_close(struct request_server *server);
  * dies, or `timeout` microseconds pass (0 waits for ever). */
 json_t *request_call(const char *path, json_t *request, int64_t timeout, struct error *error);
 
+/* An object's string member, or "". */
+const char *request_member(const json_t *object, const char *name);
 /* The request's name, or "". */
 const char *request_name(const json_t *request);
 /* A JSON string from any bytes: what is not UTF-8 becomes '?'. */
