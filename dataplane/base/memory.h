@@ -8,6 +8,7 @@
 #include <sys/param.h> /* MIN and MAX */
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define UNUSED __attribute__((unused))
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 
