@@ -3,6 +3,8 @@
 
 #include "dataplane/trail/frame.h"
 
+struct disk;
+
 struct trail_file {
     uint32_t number;
     uint64_t size;
@@ -21,7 +23,13 @@ bool trail_backlog(const char *prefix, struct trail_position from, uint64_t *byt
 /* The position that EXTSEQNO and RBA name; refuses an RBA at which no transaction starts. */
 bool trail_locate(const char *prefix, uint32_t file, uint32_t rba, struct trail_position *position,
                   struct error *error);
-/* Removes the files numbered below `file`, oldest first. */
+/* Removes the files numbered below `file`, oldest first, but never the head's. */
 bool trail_purge(const char *prefix, uint32_t file, struct error *error);
 /* Removes all of a trail that has no writer. */
 bool trail_delete(const char *prefix, struct error *error);
+
+/* On a disk of the caller's. trail_numbers is trail_list without a look at each file. */
+bool trail_numbers(struct disk *disk, const char *prefix, uint32_t **numbers, size_t *count,
+                   struct error *error);
+bool trail_head_on(struct disk *disk, const char *prefix, struct mark *head, struct error *error);
+bool trail_purge_on(struct disk *disk, const char *prefix, uint32_t file, struct error *error);

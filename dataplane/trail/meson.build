@@ -1,5 +1,12 @@
 trail_needs = [base, io, dependency('libzstd'), dependency('libisal')]
 trail = declare_dependency(dependencies: trail_needs, include_directories: root,
   link_with: static_library('trail', files(
+    'cursor.c',
+    'files.c',
     'frame.c',
+    'head.c',
+    'reader.c',
+    'recovery.c',
+    'store.c',
+    'writer.c',
   ), dependencies: trail_needs, include_directories: root))

@@ -4,6 +4,7 @@
 
 #include "dataplane/trail/frame.h"
 
+struct disk;
 struct trail_reader;
 
 enum trail_step {
@@ -17,6 +18,9 @@ enum trail_step {
  * fails here or at the first read, with the file's name and the remedy. */
 struct trail_reader *trail_reader_open(const char *prefix, struct trail_position from,
                                        struct error *error);
+/* The same on a disk that the reader borrows. */
+struct trail_reader *trail_reader_open_on(struct disk *disk, const char *prefix,
+                                          struct trail_position from, struct error *error);
 void trail_reader_close(struct trail_reader *reader);
 
 /* The frame's bytes stay valid until the next call. */

@@ -9,12 +9,19 @@
 #include "dataplane/base/counters.h"
 #include "dataplane/trail/frame.h"
 
+/* The most that trail_writer_has_room can grant at once. */
+#define TRAIL_WRITER_ROOM (4 * MIB)
+
+struct disk;
 struct trail_writer;
 
 struct trail_writer_options {
     const char *prefix;
     struct counters *counters; /* may be NULL */
     int node;                  /* the NUMA node for thread and buffers, or -1 for the disk's */
+    /* For simulation: a borrowed disk. The writer then has no thread, and writes only in
+     * trail_writer_step. */
+    struct disk *disk;
 };
 
 /* Takes the trail's lock, and recovers: a torn tail past the head is cut off, whole frames past it
@@ -37,3 +44,9 @@ bool trail_writer_append(struct trail_writer *writer, const struct frame *frame,
 bool trail_writer_durable(struct trail_writer *writer, struct mark *durable, struct error *error);
 /* Readable when the durable mark has moved, and so room has been made, or the writer failed. */
 int trail_writer_descriptor(const struct trail_writer *writer);
+/* Where the writer's thread and buffers are, and why, in words. */
+const char *trail_writer_placement(const struct trail_writer *writer);
+
+/* For a writer without a thread: makes one group commit. False if there was nothing to write or
+ * the write failed. */
+bool trail_writer_step(struct trail_writer *writer);
