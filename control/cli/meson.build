@@ -1,0 +1,11 @@
+cli_needs = [manager, workers, home, params, base]
+cli = declare_dependency(dependencies: cli_needs,
+  link_with: static_library('cli', files(
+    'verb.c',
+  ), dependencies: cli_needs))
+
+foreach program, verb : {
+  'strait': 'NULL',
+}
+  executable(program, 'main.c', c_args: '-DONLY_VERB=' + verb, dependencies: cli, install: true)
+endforeach

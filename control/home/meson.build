@@ -1,1 +1,12 @@
-home = declare_dependency(dependencies: base)
+home_needs = [base, dependency('sqlite3')]
+home = declare_dependency(dependencies: home_needs,
+  link_with: static_library('home', files(
+    'ask.c',
+    'checkpoint.c',
+    'credentials.c',
+    'downstream.c',
+    'home.c',
+    'presence.c',
+    'registry.c',
+    'store.c',
+  ), dependencies: home_needs))

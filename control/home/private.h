@@ -1,0 +1,13 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include "control/home/home.h"
+#include "control/home/store.h"
+
+struct home {
+    char *folder; /* absolute, with no symbolic link in it */
+    char *instance;
+    struct store *registry;
+};
+
+struct store *registry_open(const struct home *home, bool create, struct error *error);
