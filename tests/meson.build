@@ -1,0 +1,16 @@
+# unit/test_NAME.c, and the libraries that it needs.
+unit_tests = {
+  'base': [],
+}
+
+cmocka = dependency('cmocka', required: false, disabler: true)
+support = declare_dependency(dependencies: [base, cmocka],
+  link_with: static_library('support', files(
+    'unit/support.c',
+  ), dependencies: [base, cmocka], build_by_default: false))
+
+foreach name, needs : unit_tests
+  test(name, executable('test_' + name, 'unit/test_@0@.c'.format(name),
+      dependencies: [support, needs], build_by_default: false),
+    protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 120)
+endforeach

@@ -1,0 +1,108 @@
+"""Fixtures. Servers last as long as the pytest process; each test gets fresh databases."""
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.rig.home import Home
+from tests.rig.instance import LINKS, Instance
+from tests.rig.network import namespaces_allowed
+from tests.rig.postgres import QUICK, Server, installations, major_version
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    """shared_server(role, programs) starts that server at its first use."""
+    servers = {}
+    with ExitStack() as stack:
+        def find(role, programs):
+            if (role, programs) not in servers:
+                servers[role, programs] = stack.enter_context(Server(programs, **QUICK))
+            return servers[role, programs]
+
+        yield find
+
+
+@pytest.fixture
+def new_database(shared_server):
+    """new_database("source" or "target", programs, options) makes one on a shared server."""
+    used = set()
+
+    def create(role, programs=None, options=""):
+        server = shared_server(role, programs or installations()[0])
+        used.add(server)
+        return server.create_database(options)
+
+    yield create
+    for server in used:
+        server.reset()
+
+
+@pytest.fixture
+def source(new_database):
+    return new_database("source")
+
+
+@pytest.fixture
+def target(new_database):
+    return new_database("target")
+
+
+@pytest.fixture
+def cleanup(new_database):
+    """An ExitStack that closes before the databases are dropped."""
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def private_server(cleanup):
+    """private_server(programs, **settings) is for a test that changes or crashes a server."""
+    return lambda programs=None, **settings: cleanup.enter_context(
+        Server(programs, **{**QUICK, **settings}))
+
+
+@pytest.fixture
+def folder(cleanup):
+    """A temporary folder whose path is short enough for a socket."""
+    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="strait-")))
+
+
+@pytest.fixture
+def home(folder, cleanup):
+    """A home that does not exist yet. Its processes are killed after the test."""
+    return cleanup.enter_context(Home(folder / "home"))
+
+
+@pytest.fixture
+def new_instance(folder, cleanup):
+    """new_instance(source, target, link, options) plans an instance, and `start` starts it."""
+    def create(source, target, link="none", options=()):
+        if link == "af_packet" and not namespaces_allowed():
+            pytest.skip("network namespaces need root")
+        own_folder = Path(tempfile.mkdtemp(dir=folder))
+        instance = cleanup.enter_context(Instance(own_folder, source, target, link, options))
+        # pytest shows this only if the test has failed.
+        cleanup.callback(lambda: print(*(home.story() for home in instance.homes)))
+        return instance
+
+    return create
+
+
+@pytest.fixture
+def instance(new_instance, source, target):
+    """`replicate` from source to target, not yet started."""
+    return new_instance(source, target)
+
+
+@pytest.fixture(params=LINKS)
+def link(request):
+    """Runs the test over each link, and over none."""
+    return request.param
+
+
+@pytest.fixture(params=installations(), ids=lambda programs: f"pg{major_version(programs)}")
+def programs(request):
+    """Runs the test with each PostgreSQL of STRAIT_TEST_PG."""
+    return request.param

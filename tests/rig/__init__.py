@@ -1,0 +1,1 @@
+"""Throwaway servers and Strait instances, for the tests, the demo and the benchmarks."""

@@ -1,0 +1,28 @@
+"""Two network namespaces, joined by a veth pair and to nothing else."""
+import secrets
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Iterator
+
+from tests.rig.system import run
+
+INTERFACE = "veth0"  # its name in both namespaces
+
+
+@cache
+def namespaces_allowed() -> bool:
+    return run("unshare", "--net", "--mount", "true", check=False).returncode == 0
+
+
+@contextmanager
+def namespace_pair() -> Iterator[tuple[str, str]]:
+    near, far = (f"strait-{secrets.token_hex(4)}" for _ in range(2))
+    with ExitStack() as cleanup:
+        for name in near, far:
+            run("ip", "netns", "add", name)
+            cleanup.callback(run, "ip", "netns", "delete", name)
+        run("ip", "link", "add", INTERFACE, "netns", near, "type", "veth",
+            "peer", "name", INTERFACE, "netns", far)
+        for name in near, far:
+            run("ip", "-netns", name, "link", "set", INTERFACE, "up")
+        yield near, far

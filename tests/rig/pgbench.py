@@ -1,0 +1,47 @@
+"""pgbench's tables, its load, and the rule that its balances keep."""
+import subprocess
+from contextlib import contextmanager
+from typing import Iterator
+
+from tests.rig.postgres import Database
+from tests.rig.system import CommandError, words
+from tests.rig.waiting import wait_until
+
+# Each transaction adds one amount to all four, so every state of the source has them equal.
+BALANCES = """
+    SELECT (SELECT sum(abalance) FROM pgbench_accounts),
+           (SELECT sum(tbalance) FROM pgbench_tellers),
+           (SELECT sum(bbalance) FROM pgbench_branches),
+           (SELECT coalesce(sum(delta), 0) FROM pgbench_history)"""
+
+LONGEST_LOAD = 600  # seconds
+
+
+def initialize(database: Database, scale: int = 1) -> None:
+    database.client("pgbench", "--initialize", "--quiet", f"--scale={scale}")
+
+
+def history_rows(database: Database) -> int:
+    return int(database.value("SELECT count(*) FROM pgbench_history"))
+
+
+@contextmanager
+def load(database: Database, rate: int = 0, clients: int = 2) -> Iterator[None]:
+    """Runs transactions in the background, `rate` a second or, with 0, flat out."""
+    command = words([database.server.programs / "pgbench", "--no-vacuum", "--protocol=prepared",
+                     f"--client={clients}", f"--time={LONGEST_LOAD}",
+                     *([f"--rate={rate}"] if rate else []), database.socket_uri])
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+                          start_new_session=True) as process:
+        try:
+            yield
+            ended_early = process.poll() is not None
+        finally:
+            process.terminate()
+        output = process.communicate()[0]
+    if ended_early or "error" in output:
+        raise CommandError(f"pgbench failed:\n{output}")
+    sessions = """
+        SELECT FROM pg_stat_activity
+        WHERE application_name = 'pgbench' AND datname = current_database()"""
+    wait_until(lambda: not database.rows(sessions), "pgbench's sessions to end")
