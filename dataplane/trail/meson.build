@@ -1,7 +1,12 @@
 trail_needs = [base, io, dependency('libzstd'), dependency('libisal')]
 trail = declare_dependency(dependencies: trail_needs, include_directories: root,
   link_with: static_library('trail', files(
+    'builder.c',
+    'catalog.c',
+    'codec.c',
     'cursor.c',
+    'decoder.c',
+    'feed.c',
     'files.c',
     'frame.c',
     'head.c',
