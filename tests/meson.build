@@ -1,6 +1,11 @@
+plain_trail = declare_dependency(dependencies: trail, sources: files('unit/plain_trail.c'))
+
 # unit/test_NAME.c, and the libraries that it needs.
 unit_tests = {
   'base': [],
+  'io': [io],
+  'trail_faults': [plain_trail],
+  'trail_files': [plain_trail],
 }
 
 cmocka = dependency('cmocka', required: false, disabler: true)
