@@ -1,6 +1,7 @@
 cli_needs = [manager, workers, home, params, base]
 cli = declare_dependency(dependencies: cli_needs,
   link_with: static_library('cli', files(
+    'check.c',
     'verb.c',
   ), dependencies: cli_needs))
 

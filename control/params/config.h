@@ -2,6 +2,7 @@
  * Durations are microseconds. Paths stand as written; relative ones start at the home. */
 #pragma once
 
+#include "control/params/problems.h"
 #include "dataplane/flow/selection.h"
 
 enum config_kind {
@@ -41,16 +42,26 @@ struct group_pattern {
     const char *name; /* upper case, with wildcards */
 };
 
+/* AUTORESTART; by default 2 retries, 2 minutes apart, counted over 120 minutes. */
 struct restart_rule {
     struct group_pattern groups;
     int retries;
     int64_t wait, reset;
 };
 
+/* PURGEOLDEXTRACTS. Checkpoints are always honoured. */
 struct purge_rule {
     const char *trails; /* with wildcards */
-    int64_t keep_time;
-    int keep_files;
+    int64_t keep_time;  /* 0 if not given */
+    int keep_files;     /* 1 if not given, or if a time is */
+    int64_t frequency;  /* 0 if not given */
+};
+
+/* ACCESSRULE, in the order written. The first rule that matches decides. */
+struct access_rule {
+    const char *program, *address, *user; /* with wildcards; "*" if not given */
+    int priority;                         /* PRI n; 0 if not given */
+    bool deny;
 };
 
 struct manager_config {
@@ -62,13 +73,20 @@ struct manager_config {
     size_t restart_count;
     const struct purge_rule *purges;
     size_t purge_count;
+    const struct access_rule *access;
+    size_t access_count;
+    int64_t lag_report;             /* how often lag is checked; 0 if not given */
+    int64_t lag_info, lag_critical; /* thresholds for the event log; -1 if not given */
 };
 
 /* EXTTRAIL, or RMTTRAIL after RMTHOST, with the TABLE lines that follow it. */
 struct output_config {
-    const char *trail;
+    const char *trail;       /* NULL for RMTTASK */
     const char *remote_host; /* NULL for a local trail */
     int remote_port;
+    const char *task_group; /* RMTTASK REPLICAT, GROUP name; upper case */
+    bool single_run;        /* named by EXTFILE or RMTFILE */
+    size_t file_size;       /* MEGABYTES n; 0 if not given */
     struct selection selection;
 };
 
@@ -87,22 +105,48 @@ struct extract_config {
     bool pass_through;
     int compression; /* COMPRESSIONLEVEL n; 1 by default */
     struct load_config load;
+    bool source_is_table; /* SOURCEISTABLE: copies the tables once, and stops */
+    /* WARNLONGTRANS: by default an hour, checked every 5 minutes. */
+    int64_t long_transaction, long_transaction_check;
+};
+
+/* DISCARDFILE */
+struct discard_config {
+    const char *path; /* dirrpt/GROUP.dsc by default; NULL after NODISCARDFILE */
+    size_t limit;     /* 50 MB by default */
+    bool purge;       /* each start begins a new file */
+};
+
+/* REPORTCOUNT EVERY n RECORDS | SECONDS | MINUTES | HOURS [, RATE]; zeros if not given. */
+struct report_config {
+    int64_t records, interval;
+    bool rate;
 };
 
 struct replicat_config {
     struct selection selection;
-    size_t batch_bytes;   /* BATCHSQL [BATCHMB n]; 32 MiB by default */
-    bool row_by_row;      /* NOBATCHSQL */
-    int load_parallelism; /* LOADPARALLELISM n; 0: chosen from the machine */
+    size_t batch_bytes;                   /* BATCHSQL [BATCHMB n]; 32 MiB by default */
+    bool row_by_row;                      /* NOBATCHSQL */
+    int load_parallelism;                 /* LOADPARALLELISM n; 0: chosen from the machine */
+    int group_operations;                 /* GROUPTRANSOPS n; 0 if not given */
+    int max_operations;                   /* MAXTRANSOPS n; 0 if not given */
+    int parallelism;                      /* APPLY_PARALLELISM n; 0 if not given */
+    bool special_run;                     /* SPECIALRUN */
+    const char *input;                    /* EXTFILE or EXTTRAIL, for a special run; or NULL */
+    const struct error_rule *error_rules; /* REPERROR outside any MAP */
+    size_t error_rule_count;
 };
 
 struct config {
     struct arena arena;
     enum config_kind kind;
-    const char *group; /* upper case */
+    const char *group; /* upper case; "MGR" for the Manager, "" for an unnamed one-time run */
     struct login login;
     const struct environment_setting *environment;
     size_t environment_count;
+    struct report_config report;
+    struct discard_config discard;
+    bool end_at_runtime; /* END RUNTIME: stops on reaching the moment at which it started */
     struct manager_config manager;
     struct extract_config extract;
     struct replicat_config replicat;
@@ -111,4 +155,8 @@ struct config {
 /* Reads a file of a home, logging its notices; the error is its first problem, as
  * file:line:column: message. */
 struct config *config_load(const char *home, const char *path, struct error *error);
+/* Reads `size` bytes as the file `path`, and adds all that is wrong with them to `problems`. The
+ * result is fit to run only if they are all notices. With a NULL home, no file is included. */
+struct config *config_parse(const char *home, const char *path, const char *text, size_t size,
+                            struct problems *problems);
 void config_free(struct config *config);

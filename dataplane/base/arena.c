@@ -65,6 +65,20 @@ char *arena_printf(struct arena *arena, const char *format, ...) {
     return text;
 }
 
+void *arena_push(struct arena *arena, void *array_address, size_t *count, size_t size) {
+    char *array;
+    memcpy(&array, array_address, sizeof array);
+    /* The capacity is the count, rounded up to a power of two. */
+    if ((*count & (*count - 1)) == 0) {
+        char *grown = arena_take(arena, MAX(2 * *count, 1) * size);
+        if (*count > 0)
+            memcpy(grown, array, *count * size);
+        array = grown;
+        memcpy(array_address, &array, sizeof array);
+    }
+    return memset(array + (*count)++ * size, 0, size);
+}
+
 void arena_reset(struct arena *arena) {
     while (arena->blocks != NULL) {
         struct arena_block *block = arena->blocks;

@@ -18,6 +18,11 @@ __attribute__((returns_nonnull)) char *arena_copy(struct arena *arena, const voi
                                                   size_t size);
 char *arena_text(struct arena *arena, const char *text);
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Adds a zeroed element to an array that only this function has grown, and returns it. */
+__attribute__((returns_nonnull)) void *arena_push(struct arena *arena, void *array_address,
+                                                  size_t *count, size_t size);
+#define ARENA_PUSH(arena, array, count)                                                            \
+    arena_push(arena, &(array), &(count), sizeof(__typeof__(*(array))))
 /* Frees the contents and keeps ordinary blocks for the next use. */
 void arena_reset(struct arena *arena);
 void arena_free(struct arena *arena);

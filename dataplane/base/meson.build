@@ -13,5 +13,6 @@ base = declare_dependency(dependencies: base_needs, include_directories: root,
     'mark.c',
     'memory.c',
     'request.c',
+    'spelling.c',
     'stop.c',
   ), dependencies: base_needs, include_directories: root))

@@ -1,4 +1,5 @@
-/* Which tables a group handles: its TABLE or MAP lines and their exclusions. */
+/* Which tables a group handles and what it does to them: its TABLE or MAP lines and their
+ * exclusions. In every struct here, zero is the default. */
 #pragma once
 
 #include "dataplane/trail/record.h"
@@ -9,11 +10,40 @@ struct table_pattern {
     const char *schema, *name;
 };
 
+/* The switches in force at a TABLE or MAP line. */
+struct rule_switches {
+    bool ignore_inserts, ignore_updates, ignore_deletes, ignore_truncates;
+    bool insert_updates, insert_deletes, insert_all, update_deletes;
+    bool update_befores;
+    bool handle_collisions, insert_missing_updates, update_inserts;
+};
+
+enum error_action {
+    ACTION_ABEND,
+    ACTION_DISCARD,
+    ACTION_EXCEPTION,
+    ACTION_IGNORE,
+    ACTION_RETRY,
+    ACTION_TRANSACTION_ABORT,
+    ACTION_TRANSACTION_DISCARD,
+    ACTION_TRANSACTION_EXCEPTION,
+};
+
+/* One REPERROR. */
+struct error_rule {
+    const char *state; /* a SQLSTATE, or NULL for DEFAULT */
+    enum error_action action;
+    int retries;
+    int64_t delay;
+};
+
 /* One TABLE or MAP line. */
 struct table_rule {
     struct table_pattern source;
-    struct table_pattern target; /* a `*` stands for the source's name; NULLs keep both names */
+    struct table_pattern target; /* a `*` stands for the source's name; a NULL keeps it */
     const char *place;           /* file:line:column, for messages */
+    struct rule_switches switches;
+    const struct clauses *clauses; /* see clauses.h; NULL if it has none but TARGET */
 };
 
 struct selection {
@@ -21,9 +51,19 @@ struct selection {
     size_t rule_count;
     const struct table_pattern *excluded;
     size_t excluded_count;
+    bool exclude_wildcards_only; /* a rule that names a table outright beats an exclusion */
 };
 
+/* One name against one half of a pattern. */
+bool wildcard_matches(const char *pattern, const char *text);
 bool pattern_matches(const struct table_pattern *pattern, const char *schema, const char *name);
-/* Whether a rule takes the table and no exclusion does. A partition also answers to the name of
+bool pattern_has_wildcard(const struct table_pattern *pattern);
+/* The name that one half of a rule's target gives to the source's `name`. */
+const char *pattern_rename(struct arena *arena, const char *target, const char *name);
+
+/* Whether the rule takes the table and no exclusion does. A partition also answers to the name of
  * its root. Only the table's names are read. */
+bool selection_rule_takes(const struct selection *selection, const struct table_rule *rule,
+                          const struct table *table);
+/* Whether any rule does. */
 bool selection_takes(const struct selection *selection, const struct table *table);
