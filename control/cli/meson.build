@@ -3,6 +3,7 @@ cli = declare_dependency(dependencies: cli_needs,
   link_with: static_library('cli', files(
     'check.c',
     'verb.c',
+    'worker.c',
   ), dependencies: cli_needs))
 
 foreach program, verb : {

@@ -217,9 +217,8 @@ int verb_main(int count, char **words, const struct verb *only) {
     return report("strait", &error);
 }
 
-static bool run_version(const struct arguments *arguments, struct error *error) {
-    (void)arguments;
-    (void)error;
+static bool run_version(UNUSED const struct arguments *arguments, UNUSED struct error *error) {
+
     puts("strait " STRAIT_VERSION);
     return true;
 }

@@ -8,5 +8,6 @@ home = declare_dependency(dependencies: home_needs,
     'home.c',
     'presence.c',
     'registry.c',
+    'report.c',
     'store.c',
   ), dependencies: home_needs))

@@ -1,1 +1,7 @@
-workers = declare_dependency(dependencies: base)
+workers_needs = [home, params, drivers, base]
+workers = declare_dependency(dependencies: workers_needs,
+  link_with: static_library('workers', files(
+    'setup.c',
+    'statistics.c',
+    'worker.c',
+  ), dependencies: workers_needs))

@@ -3,6 +3,7 @@
 
 #include "control/home/home.h"
 #include "control/params/config.h"
+#include "dataplane/base/log.h"
 #include "dataplane/base/stop.h"
 #include "drivers/driver.h"
 
@@ -16,6 +17,12 @@ struct worker {
     struct worker_private *private;
 };
 
+/* For the main of a worker or of the link process, before any thread starts: ignores the
+ * terminal's signals, logs as `name`, and has SIGTERM request `stop` if that is not NULL. */
+void worker_process_begin(struct home *home, const char *name, struct stop *stop);
+/* Has SIGTERM request another stop, or nothing. Call it with NULL before that stop is freed. */
+void worker_process_stop_on_signal(struct stop *stop);
+
 /* Takes the group's lock, so that it cannot run twice, and publishes GROUP_STARTING. A failure
  * after the lock is taken is published as GROUP_ABENDED. */
 struct worker *worker_open(struct home *home, const char *group, struct error *error);
@@ -25,6 +32,9 @@ void worker_close(struct worker *worker, const struct error *failure);
 /* Passes the requests that the worker does not answer itself to `handler`, on other threads.
  * NULL withdraws the handler and waits for its calls; meanwhile they fail as ERROR_TRANSIENT. */
 void worker_serve(struct worker *worker, request_handler *handler, void *context);
+/* Logs under the group's name and to its report, even in a process that runs several. */
+void worker_log(struct worker *worker, enum log_level level, enum log_event event,
+                const char *format, ...) PRINTF_LIKE(4, 5);
 /* Publishes GROUP_RUNNING and resets the back-off. */
 void worker_running(struct worker *worker);
 /* Publishes GROUP_RETRYING, logs a cause once, and returns how long to wait, with back-off. */
