@@ -30,15 +30,15 @@ static bool leave_file(struct store *store, struct error *error) {
     return true;
 }
 
-bool store_open(struct store *store, struct disk *disk, const char *prefix,
-                struct counters *counters, struct error *error) {
+bool trail_store_open(struct store *store, struct disk *disk, const char *prefix,
+                      struct counters *counters, struct error *error) {
     *store = (struct store){.disk = disk, .prefix = memory_text(prefix), .counters = counters};
     return head_lock(&store->head, disk, prefix, error) &&
            recovery_run(&store->head, prefix, &store->end, error) &&
            (store->end.trail.identity == 0 || enter_file(store, store->end.trail.file, error));
 }
 
-void store_close(struct store *store) {
+void trail_store_close(struct store *store) {
     struct error ignored;
     leave_file(store, &ignored);
     disk_close(&store->file);
@@ -91,7 +91,7 @@ static bool extend_file(struct store *store, const struct run *run, struct error
     return head_write(&store->head, &run->end, error);
 }
 
-bool store_commit(struct store *store, struct scan *frames, struct error *error) {
+bool trail_store_commit(struct store *store, struct scan *frames, struct error *error) {
     struct run run;
     int64_t started = clock_steady();
     if (!measure_run(store, *frames, &run, error))

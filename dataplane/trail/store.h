@@ -17,9 +17,9 @@ struct store {
 };
 
 /* Locks and recovers the trail. Close the store even if this fails. */
-bool store_open(struct store *store, struct disk *disk, const char *prefix,
-                struct counters *counters, struct error *error);
-void store_close(struct store *store);
+bool trail_store_open(struct store *store, struct disk *disk, const char *prefix,
+                      struct counters *counters, struct error *error);
+void trail_store_close(struct store *store);
 /* Commits the frames at the start of `frames` that belong in one file, and takes them from the
  * scan. They must follow the end. After ERROR_NO_SPACE the call may be repeated. */
-bool store_commit(struct store *store, struct scan *frames, struct error *error);
+bool trail_store_commit(struct store *store, struct scan *frames, struct error *error);

@@ -75,7 +75,7 @@ bool trail_writer_step(struct trail_writer *writer) {
     if (!take_group(writer))
         return false;
     struct error error;
-    bool written = store_commit(&writer->store, &writer->writing, &error);
+    bool written = trail_store_commit(&writer->store, &writer->writing, &error);
     bool full = !written && error.code == ERROR_NO_SPACE;
     if (full ? !writer->disk_full : written && writer->disk_full)
         report_space(writer, full, &error);
@@ -167,7 +167,7 @@ static bool start(struct trail_writer *writer, const struct trail_writer_options
     if (!place(writer, options, error))
         return false;
     struct disk *disk = options->disk != NULL ? options->disk : open_own_disk(writer);
-    if (!store_open(&writer->store, disk, options->prefix, options->counters, error))
+    if (!trail_store_open(&writer->store, disk, options->prefix, options->counters, error))
         return false;
     writer->end = writer->store.end;
     writer->durable = writer->store.end;
@@ -199,7 +199,7 @@ void trail_writer_close(struct trail_writer *writer) {
     while (trail_writer_step(writer))
         continue;
 
-    store_close(&writer->store);
+    trail_store_close(&writer->store);
     disk_free(writer->own_disk);
     placement_release(writer->placement, writer->memory, BUFFER_COUNT * TRAIL_WRITER_ROOM);
     placement_free(writer->placement);
