@@ -1,1 +1,18 @@
-port = declare_dependency(dependencies: base)
+port = declare_dependency(dependencies: base, include_directories: root,
+  link_with: static_library('port', files(
+    'address.c',
+    'host.c',
+    'stack.c',
+    'udp.c',
+    'waiter.c',
+  ), dependencies: base, include_directories: root))
+
+# DPDK's compiler flags choose a CPU, so they reach these files alone.
+libdpdk = dependency('libdpdk', include_type: 'system')
+dpdk_port = declare_dependency(dependencies: [port, libdpdk.partial_dependency(link_args: true)],
+  link_with: static_library('dpdk_port', files(
+    'device.c',
+    'dpdk.c',
+    'eal.c',
+    'memif.c',
+  ), c_args: '-DALLOW_EXPERIMENTAL_API', dependencies: [port, libdpdk], include_directories: root))

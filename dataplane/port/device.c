@@ -1,0 +1,135 @@
+#include "dataplane/port/device.h"
+
+#include "dataplane/base/buffer.h"
+#include "dataplane/base/log.h"
+#include "dataplane/port/eal.h"
+#include "dataplane/port/host.h"
+#include "dataplane/port/memif.h"
+
+#include <rte_ethdev.h>
+
+#define DESCRIPTORS 512
+#define POOL_CACHE 128
+#define NIC_QUEUES 4
+/* A link is checked when it has been silent this long, and more often while it is down. */
+#define CHECK_UP (200 * MILLISECOND)
+#define CHECK_DOWN (20 * MILLISECOND)
+/* An Ethernet header, a VLAN tag, a CRC, and what af_packet puts before a frame. */
+#define FRAME_OVERHEAD 128
+
+static int slot_size(int mtu) {
+    return RTE_ALIGN(mtu + FRAME_OVERHEAD, (int)KIB);
+}
+
+static void add_default(struct buffer *device, const char *name, int value) {
+    AUTO_FREE char *key = memory_printf(",%s=", name);
+    if (strstr(buffer_text(device), key) == NULL)
+        buffer_printf(device, "%s%d", key, value);
+}
+
+/* Sizes the rings of the two virtual drivers, where the user has not. Each must hold a whole frame
+ * in one slot. */
+static void complete_arguments(struct buffer *text, const struct dpdk_options *options, int mtu) {
+    buffer_put_text(text, options->device);
+    if (memif_is_named(options->device)) {
+        add_default(text, "bsize", slot_size(PORT_LARGEST_MTU));
+        add_default(text, "rsize", 8);
+    } else if (strstr(options->device, "_af_packet") != NULL) {
+        add_default(text, "framesz", slot_size(mtu));
+        add_default(text, "blocksz", 16 * slot_size(mtu));
+        add_default(text, "framecnt", 2048);
+        add_default(text, "qpairs", MAX(options->queues, 1));
+    }
+}
+
+static int configure(struct device *device, const struct dpdk_options *options) {
+    struct rte_eth_dev_info info;
+    int result = rte_eth_dev_info_get(device->id, &info);
+    if (result != 0)
+        return result;
+    uint64_t hashes = info.flow_type_rss_offloads & RTE_ETH_RSS_NONFRAG_IPV4_UDP;
+    bool nic = host_is_pci_address(options->device);
+    int usual = hashes != 0 ? MIN(NIC_QUEUES, MIN(info.max_rx_queues, info.max_tx_queues)) : 1;
+    device->queues = (uint16_t)(options->queues != 0 ? options->queues : usual);
+    device->checksums = (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
+    /* The virtual drivers report a standard MTU whatever their slots hold. */
+    struct rte_eth_conf settings = {
+        .rxmode = {.mtu = nic ? device->mtu : RTE_ETHER_MTU,
+                   .mq_mode = hashes != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE},
+        .rx_adv_conf.rss_conf.rss_hf = hashes,
+        .txmode.offloads = device->checksums ? RTE_ETH_TX_OFFLOAD_UDP_CKSUM : 0};
+    return rte_eth_dev_configure(device->id, device->queues, device->queues, &settings);
+}
+
+static int make_queues(struct device *device) {
+    uint16_t receive = DESCRIPTORS, send = DESCRIPTORS;
+    int result = rte_eth_dev_adjust_nb_rx_tx_desc(device->id, &receive, &send);
+    if (result != 0)
+        return result;
+    int room = RTE_PKTMBUF_HEADROOM + slot_size(device->mtu);
+    unsigned count = device->queues * (unsigned)(receive + send) + 4 * POOL_CACHE;
+    device->pool =
+        rte_pktmbuf_pool_create("packets", count, POOL_CACHE, 0, (uint16_t)room, device->node);
+    if (device->pool == NULL)
+        return -rte_errno;
+    unsigned node = (unsigned)device->node;
+    for (uint16_t queue = 0; queue < device->queues && result == 0; queue++) {
+        result = rte_eth_rx_queue_setup(device->id, queue, receive, node, NULL, device->pool);
+        if (result == 0)
+            result = rte_eth_tx_queue_setup(device->id, queue, send, node, NULL);
+    }
+    return result;
+}
+
+bool device_open(struct device *device, const struct dpdk_options *options, struct error *error) {
+    bool memif = memif_is_named(options->device);
+    bool own_slots = strstr(options->device, ",bsize=") != NULL;
+    int usual_mtu = memif && !own_slots ? PORT_LARGEST_MTU : PORT_STANDARD_MTU;
+    device->mtu = (uint16_t)(options->mtu != 0 ? options->mtu : usual_mtu);
+    AUTO_BUFFER arguments = {0};
+    complete_arguments(&arguments, options, device->mtu);
+    if (memif)
+        memif_remove_stale_socket(options->device);
+    device->log = eal_start(buffer_text(&arguments), error);
+    if (device->log == NULL)
+        return false;
+    device->id = rte_eth_find_next(0);
+    device->node = host_is_pci_address(options->device) ? rte_eth_dev_socket_id(device->id) : -1;
+    int result = configure(device, options);
+    if (result == 0)
+        result = make_queues(device);
+    if (result == 0 && !memif)
+        result = rte_eth_dev_start(device->id);
+    if (result != 0)
+        return error_refuse(error, "check the LINK line's MTU and QUEUES against the device",
+                            "cannot start the DPDK device: %s", eal_cause(device->log, result));
+    if (memif)
+        device->memif = memif_open(options->device, device->id, error);
+    return !memif || device->memif != NULL;
+}
+
+static bool is_up(struct device *device, int64_t now) {
+    struct rte_eth_link link;
+    if (device->memif != NULL)
+        return memif_tend(device->memif, now);
+    return rte_eth_link_get_nowait(device->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+}
+
+bool device_tend(struct device *device, int64_t heard, int64_t now) {
+    if (now < device->next_check || (device->up && now - heard < CHECK_UP))
+        return false;
+    bool was_up = device->up;
+    device->up = is_up(device, now);
+    device->next_check = now + (device->up ? CHECK_UP : CHECK_DOWN);
+    if (device->up != was_up)
+        log_write(device->up ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, EVENT_LINK,
+                  "the DPDK device's link is %s", device->up ? "up" : "down");
+    return device->up && !was_up;
+}
+
+void device_close(struct device *device) {
+    if (device->memif != NULL)
+        memif_close(device->memif);
+    if (rte_eth_dev_stop(device->id) == 0)
+        rte_eth_dev_close(device->id);
+}

@@ -1,0 +1,20 @@
+/* Starts DPDK on one Ethernet device and keeps its link up. Private to port/. */
+#pragma once
+
+#include "dataplane/port/dpdk.h"
+
+struct device {
+    uint16_t id, queues, mtu;
+    int node;
+    bool checksums; /* the device computes UDP checksums */
+    bool up;        /* packets may be sent and received, until the next device_tend */
+    struct rte_mempool *pool;
+    struct memif *memif; /* NULL for any other driver */
+    int64_t next_check;
+    struct eal_log *log;
+};
+
+bool device_open(struct device *device, const struct dpdk_options *options, struct error *error);
+/* Follows the link's state; `heard` is when a packet last came. True if the link has come up. */
+bool device_tend(struct device *device, int64_t heard, int64_t now);
+void device_close(struct device *device);

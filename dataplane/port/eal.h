@@ -1,0 +1,12 @@
+/* Starts DPDK's environment layer, silently, for one device. Private to port/. */
+#pragma once
+
+#include "dataplane/base/error.h"
+
+/* DPDK's own messages, kept to explain a failure. It lasts as long as the process. */
+struct eal_log;
+
+/* NULL on failure. Leaves every thread free to run on any core that the process may use. */
+struct eal_log *eal_start(const char *device, struct error *error);
+/* The first error that DPDK has logged, or else the text of the errno value `-result`. */
+const char *eal_cause(const struct eal_log *log, int result);
