@@ -1,0 +1,34 @@
+/* A key file: one pre-shared key a line, each followed by the trails that it may write.
+ * A pump uses the first key, and a collector accepts any. One thread uses a `struct keys`. */
+#pragma once
+
+#include "dataplane/base/error.h"
+
+#include <stdint.h>
+
+#define KEY_SIZE 32
+#define KEY_NAME_SIZE 17
+
+struct key {
+    uint8_t secret[KEY_SIZE];
+    char name[KEY_NAME_SIZE]; /* a fingerprint, which travels in the clear and may be logged */
+    const char *trails;       /* patterns between spaces; "" allows all */
+};
+
+struct keys;
+
+/* Writes a new key file with mode 0600. Never overwrites. */
+bool keys_generate(const char *path, struct error *error);
+
+struct keys *keys_open(const char *path, struct error *error);
+void keys_close(struct keys *keys);
+/* Reads the file again if it has changed. A bad file is logged, and the keys stay as they are.
+ * The keys returned before are no longer valid. */
+void keys_refresh(struct keys *keys);
+
+const struct key *keys_first(const struct keys *keys);
+/* NULL if there is no such key. */
+const struct key *keys_find(const struct keys *keys, const char *name);
+bool key_allows(const struct key *key, const char *trail);
+/* A secret for another purpose, from which the key cannot be worked out. */
+void key_derive(const struct key *key, const char *purpose, uint8_t secret[KEY_SIZE]);
