@@ -19,3 +19,5 @@ foreach name, needs : unit_tests
       dependencies: [support, needs], build_by_default: false),
     protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 120)
 endforeach
+
+executable('link-tool', 'tools/link_tool.c', dependencies: [home, trail])

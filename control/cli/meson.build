@@ -1,7 +1,8 @@
-cli_needs = [manager, workers, home, params, base]
+cli_needs = [manager, workers, home, params, link, base]
 cli = declare_dependency(dependencies: cli_needs,
   link_with: static_library('cli', files(
     'check.c',
+    'keygen.c',
     'verb.c',
     'worker.c',
   ), dependencies: cli_needs))
@@ -11,3 +12,5 @@ foreach program, verb : {
 }
   executable(program, 'main.c', c_args: '-DONLY_VERB=' + verb, dependencies: cli, install: true)
 endforeach
+
+executable('strait-link', 'link_main.c', dependencies: [cli, link_process], install: true)

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* In the order of `strait --help`. */
-#define VERB_LIST(X) X(check) X(version) X(worker)
+#define VERB_LIST(X) X(keygen) X(check) X(version) X(worker)
 
 struct verb_option {
     const char *name;  /* without the dashes; NULL ends a list */

@@ -34,6 +34,8 @@ struct link_config {
     const char *key_file;
     const char *listen; /* collectors accept pumps here, on the Manager's PORT; or NULL */
     const char *dpdk_device, *dpdk_address, *dpdk_gateway;
+    int mtu, vlan, queues; /* 0 if not given */
+    int megabits;          /* MAXMBITS n: a second, for all pumps together; 0 for no cap */
 };
 
 /* Which groups an AUTOSTART or AUTORESTART line means. */

@@ -15,6 +15,10 @@ const struct keyword link_options[] = {
     {"DPDK", read_word, LINK(dpdk_device)},
     {"IP", read_word, LINK(dpdk_address)},
     {"GATEWAY", read_word, LINK(dpdk_gateway)},
+    {"VLAN", read_number, LINK(vlan), .least = 1, .most = 4094},
+    {"QUEUES", read_number, LINK(queues), .least = 1, .most = 16},
+    {"MTU", read_number, LINK(mtu), .least = 1280, .most = 9000},
+    {"MAXMBITS", read_number, LINK(megabits), .least = 1, .most = 1000000},
     {0},
 };
 

@@ -26,7 +26,8 @@ const struct keyword parameters[] = {
      .help = "The port on which collectors accept pumps; 7809 by default"},
     {"LINK", read_options, CONFIG(manager.link), .options = link_options, .scopes = IN_MANAGER,
      .syntax = "[TCP | QUIC] [, KEYFILE path] [, LISTEN address] "
-               "[, DPDK 'device', IP address/prefix [, GATEWAY address]]",
+               "[, DPDK 'device', IP address/prefix [, GATEWAY address] [, VLAN n] [, QUEUES n]] "
+               "[, MTU n] [, MAXMBITS n]",
      .help = "How this home's pumps and collectors reach other hosts"},
     {"AUTOSTART", read_autostart, .scopes = IN_MANAGER, .syntax = "ER | EXTRACT | REPLICAT groups",
      .help = "Starts these groups when the Manager starts"},

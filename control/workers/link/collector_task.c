@@ -1,0 +1,200 @@
+#include "control/workers/link/collector_task.h"
+
+#include "control/home/registry.h"
+#include "dataplane/base/log.h"
+#include "dataplane/link/collector.h"
+
+#define ALONE_TIME (5 * MINUTE)
+/* The readers' counters are looked at often just after a change, and seldom when nothing moves. */
+#define SHORTEST_LOOK MILLISECOND
+#define LONGEST_LOOK (100 * MILLISECOND)
+
+struct collector_task {
+    struct task task;
+    char *trail; /* its one spelling */
+    struct collector collector;
+    struct downstream *downstream;
+    struct channel newcomer; /* a pump that waits for the trail to be opened */
+    struct hello hello;      /* the newcomer's */
+    struct mark published;
+    int64_t changed, look_time; /* when the trail or its readers last moved; when to look again */
+    struct error refusal;       /* the last one logged */
+};
+
+static void open_trail(void *context) {
+    struct collector_task *self = context;
+    struct task *task = &self->task;
+    struct group group;
+    if (!registry_add_collector(task->link->home, self->trail, &group, &task->failure) ||
+        !task_open(task, group.name, &task->failure))
+        return;
+    struct trail_writer_options options = {.prefix = task->worker->group.output,
+                                           .counters = task->worker->counters,
+                                           .node = task->link->network.node};
+    self->collector.counters = task->worker->counters;
+    self->collector.writer = trail_writer_open(&options, &task->failure);
+    self->downstream = downstream_open(task->link->home, task->worker->group.output);
+    if (self->collector.writer != NULL)
+        task->failure = (struct error){0};
+}
+
+/* A pump that is turned away for now comes back twice a second. */
+static void refuse_newcomer(struct collector_task *self, const struct error *cause) {
+    if (self->newcomer.stream != NULL && strcmp(cause->message, self->refusal.message) != 0)
+        log_warning(EVENT_LINK, "refused the pump at %s: %s",
+                    address_host(&self->newcomer.stream->peer).text, cause->message);
+    self->refusal = *cause;
+    channel_close(&self->newcomer, cause);
+}
+
+static void welcome_newcomer(struct collector_task *self, int64_t now) {
+    struct task *task = &self->task;
+    struct error error;
+    if (!collector_accepts(&self->collector, &self->hello, &error)) {
+        refuse_newcomer(self, &error);
+        return;
+    }
+    struct progress progress;
+    downstream_read(self->downstream, &progress);
+    struct trail_position applied = progress.applied.trail;
+    worker_log(task->worker, LOG_LEVEL_INFO, EVENT_LINK, "pump %s is connected from %s, for %s",
+               self->hello.sender, address_host(&self->newcomer.stream->peer).text, self->trail);
+    relay_disconnect(task->relay);
+    collector_attach(&self->collector, task_channel(task, self->newcomer), &self->hello,
+                     applied.identity == self->hello.identity ? applied.file : 0);
+    self->newcomer.stream = NULL;
+    self->refusal = (struct error){0};
+    self->changed = self->look_time = now;
+    worker_running(task->worker);
+}
+
+static void report_progress(struct collector_task *self, int64_t now) {
+    struct progress progress;
+    downstream_read(self->downstream, &progress);
+    if (collector_report(&self->collector, &progress))
+        self->changed = now;
+    bool behind = progress.loading ||
+                  trail_position_compare(progress.applied.trail, self->published.trail) < 0;
+    int64_t pause = behind ? (now - self->changed) / 16 : LONGEST_LOOK;
+    self->look_time = now + MIN(MAX(pause, SHORTEST_LOOK), LONGEST_LOOK);
+}
+
+/* Keys are taken away, or given fewer trails, while their pumps are connected. */
+static void check_key(struct collector_task *self) {
+    struct stream *stream = self->collector.channel.stream;
+    const struct key *key = keys_find(self->task.link->keys, stream->key_name);
+    if (key == NULL || !key_allows(key, basename(self->trail)))
+        stream_lose(stream, "its key no longer allows it");
+}
+
+static bool serve(struct collector_task *self, int64_t now) {
+    struct task *task = &self->task;
+    struct collector *collector = &self->collector;
+    struct error error;
+    if (collector->channel.stream != NULL && now >= self->look_time) {
+        check_key(self);
+        report_progress(self, now);
+    }
+    if (!collector_step(collector, &error)) {
+        relay_disconnect(task->relay);
+        if (collector->broken) {
+            task->failure = error;
+            return false;
+        }
+        error_wrap(&error, "waiting for the pump");
+        worker_retrying(task->worker, &error);
+        self->changed = now;
+    }
+    if (trail_position_compare(collector->durable.trail, self->published.trail) != 0) {
+        self->published = collector->durable;
+        self->changed = now;
+        self->look_time = MIN(self->look_time, now + SHORTEST_LOOK);
+        task_publish(task, &collector->durable, NULL);
+    }
+    if (collector->channel.stream != NULL)
+        relay_step(task->relay, &collector->channel);
+    return collector->channel.stream != NULL || now < self->changed + ALONE_TIME;
+}
+
+static bool step(struct task *task, int64_t now) {
+    struct collector_task *self = (struct collector_task *)task;
+    if (!errand_is_over(&task->errand))
+        return true;
+    if (self->collector.writer == NULL) {
+        refuse_newcomer(self, &task->failure);
+        return false;
+    }
+    if (self->newcomer.stream != NULL)
+        welcome_newcomer(self, now);
+    return serve(self, now);
+}
+
+static void wait_for(struct task *task, struct waiter *waiter, UNUSED int64_t now) {
+    struct collector_task *self = (struct collector_task *)task;
+    if (task->errand != NULL)
+        return;
+    collector_wait(&self->collector, waiter);
+    bool connected = self->collector.channel.stream != NULL;
+    waiter_until(waiter, connected ? self->look_time : self->changed + ALONE_TIME);
+}
+
+/* The last report carries the failure, if that is why this home is stopping. */
+static void disconnect(struct task *task) {
+    struct collector_task *self = (struct collector_task *)task;
+    if (self->collector.channel.stream != NULL)
+        report_progress(self, clock_steady());
+    collector_detach(&self->collector, NULL);
+    channel_close(&self->newcomer, NULL);
+    if (task->relay != NULL)
+        relay_disconnect(task->relay);
+}
+
+static void finish(struct task *task) {
+    struct collector_task *self = (struct collector_task *)task;
+    trail_writer_close(self->collector.writer);
+    downstream_close(self->downstream);
+    free(self->trail);
+}
+
+static const struct task_operations operations = {step, wait_for, disconnect, finish};
+
+static struct collector_task *find_or_start(struct link *link, const char *trail) {
+    size_t count = 0;
+    for (struct task *task = LIST_FIRST(&link->tasks); task; task = LIST_NEXT(task, siblings)) {
+        if (task->operations != &operations || task->disconnected)
+            continue;
+        if (strcmp(((struct collector_task *)task)->trail, trail) == 0)
+            return (struct collector_task *)task;
+        count++;
+    }
+    if (count >= COLLECTOR_LIMIT)
+        return NULL;
+    struct collector_task *self = memory_zeroed(1, sizeof *self);
+    self->task = (struct task){.operations = &operations, .link = link};
+    self->trail = memory_text(trail);
+    LIST_INSERT_HEAD(&link->tasks, &self->task, siblings);
+    self->task.errand = errand_start(&link->errands, open_trail, self);
+    return self;
+}
+
+bool collector_task_receive(struct link *link, struct channel channel, const struct hello *hello,
+                            struct error *error) {
+    AUTO_FREE char *trail = home_trail_name(link->home, hello->trail);
+    const struct key *key = keys_find(link->keys, channel.stream->key_name);
+    struct collector_task *self = NULL;
+    if (key == NULL || !key_allows(key, basename(trail)))
+        error_refuse(error, "add the trail after the key in the receiving host's key file",
+                     "link key %s may not write the remote trail %s", channel.stream->key_name,
+                     hello->trail);
+    else if ((self = find_or_start(link, trail)) == NULL)
+        error_set(error, ERROR_TRANSIENT, "the receiving host serves its limit of %d trails",
+                  COLLECTOR_LIMIT);
+    if (self == NULL) {
+        channel_close(&channel, error);
+        return false;
+    }
+    channel_close(&self->newcomer, NULL);
+    self->newcomer = channel;
+    self->hello = *hello;
+    return true;
+}

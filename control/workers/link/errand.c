@@ -1,0 +1,56 @@
+#include "control/workers/link/errand.h"
+
+#include "dataplane/base/memory.h"
+#include "dataplane/base/stop.h"
+
+#include <pthread.h>
+
+struct errand {
+    struct errands *errands;
+    errand_work *work, *discard;
+    void *context;
+    /* Set by whichever of the thread and an abandoning loop lets go first; the other frees. Setting
+     * it releases that side's writes, and finding it set acquires them. */
+    atomic_bool let_go;
+};
+
+static void let_go(struct errand *errand) {
+    if (!atomic_exchange(&errand->let_go, true))
+        return;
+    errand->discard(errand->context);
+    free(errand);
+}
+
+static void *run(void *context) {
+    struct errand *errand = context;
+    struct errands *errands = errand->errands;
+    errand->work(errand->context);
+    let_go(errand);
+    bell_ring(errands->bell);
+    errands->running--;
+    return NULL;
+}
+
+struct errand *errand_start(struct errands *errands, errand_work *work, void *context) {
+    struct errand *errand = memory_zeroed(1, sizeof *errand);
+    *errand = (struct errand){.errands = errands, .work = work, .context = context};
+    errands->running++;
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run, errand) != 0)
+        abort(); /* as when memory runs out */
+    pthread_detach(thread);
+    return errand;
+}
+
+bool errand_is_over(struct errand **errand) {
+    if (*errand != NULL && !(*errand)->let_go)
+        return false;
+    free(*errand);
+    *errand = NULL;
+    return true;
+}
+
+void errand_abandon(struct errand *errand, errand_work *discard) {
+    errand->discard = discard;
+    let_go(errand);
+}

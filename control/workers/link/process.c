@@ -1,0 +1,172 @@
+#include "control/workers/link/process.h"
+
+#include "control/home/presence.h"
+#include "control/home/registry.h"
+#include "control/workers/link/lobby.h"
+#include "control/workers/link/pump_task.h"
+#include "dataplane/base/log.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#define KEY_CHECK_INTERVAL SECOND
+
+struct process {
+    struct link link;
+    struct presence presence;
+    struct config *config;
+    struct lobby lobby;
+    struct request_server *server;
+    struct waiter waiter;
+    bool rung;
+    int64_t key_check_time;
+    pthread_mutex_t lock;
+    LIST_HEAD(, task) arrivals; /* pumps that the loop has yet to take; guarded by `lock` */
+};
+
+static json_t *on_request(void *context, json_t *request, struct error *error) {
+    struct process *process = context;
+    char name[GROUP_NAME_SIZE];
+    if (strcmp(request_name(request), "stop") == 0) {
+        stop_request(process->link.stop);
+        return json_object();
+    }
+    if (strcmp(request_name(request), "start") != 0) {
+        error_set(error, ERROR_FAILED, "the link process has no request \"%.64s\"",
+                  request_name(request));
+        return NULL;
+    }
+    if (!group_name_parse(request_member(request, "group"), name, error))
+        return NULL;
+    struct task *task = pump_task_open(&process->link, name, error);
+    if (task == NULL)
+        return NULL;
+    pthread_mutex_lock(&process->lock);
+    LIST_INSERT_HEAD(&process->arrivals, task, siblings);
+    pthread_mutex_unlock(&process->lock);
+    bell_ring(process->link.errands.bell);
+    return json_object();
+}
+
+static void take_arrivals(struct process *process) {
+    pthread_mutex_lock(&process->lock);
+    for (struct task *task; (task = LIST_FIRST(&process->arrivals)) != NULL;) {
+        LIST_REMOVE(task, siblings);
+        LIST_INSERT_HEAD(&process->link.tasks, task, siblings);
+    }
+    pthread_mutex_unlock(&process->lock);
+}
+
+static void take_turn(struct process *process) {
+    struct link *link = &process->link;
+    if (process->rung) {
+        process->rung = false;
+        bell_clear(link->errands.bell);
+        take_arrivals(process);
+    }
+    int64_t now = clock_steady();
+    if (now >= process->key_check_time) {
+        keys_refresh(link->keys);
+        process->key_check_time = now + KEY_CHECK_INTERVAL;
+    }
+    network_receive(&link->network, now);
+    lobby_step(&process->lobby, now);
+    for (struct task *next, *task = LIST_FIRST(&link->tasks); task != NULL; task = next) {
+        next = LIST_NEXT(task, siblings);
+        task_step(task, now);
+    }
+    network_send(&link->network, clock_steady());
+}
+
+static void sleep_until_needed(struct process *process, bool stopping) {
+    struct link *link = &process->link;
+    struct waiter *waiter = &process->waiter;
+    int64_t now = clock_steady();
+    network_wait(&link->network, waiter, now);
+    lobby_wait(&process->lobby, waiter);
+    for (struct task *task = LIST_FIRST(&link->tasks); task; task = LIST_NEXT(task, siblings))
+        task_wait(task, waiter, now);
+    waiter_watch(waiter, link->errands.bell, POLLIN, &process->rung);
+    if (!stopping)
+        waiter_watch(waiter, stop_descriptor(link->stop), POLLIN, NULL);
+    waiter_sleep(waiter);
+}
+
+static void run_loop(struct process *process) {
+    struct link *link = &process->link;
+    for (;;) {
+        bool stopping = stop_requested(link->stop);
+        if (stopping && process->server != NULL) {
+            request_server_close(process->server);
+            process->server = NULL;
+            take_arrivals(process);
+        }
+        take_turn(process);
+        if (stopping && LIST_EMPTY(&link->tasks) && network_is_quiet(&link->network))
+            return;
+        sleep_until_needed(process, stopping);
+    }
+}
+
+static bool read_configuration(struct process *process, struct error *error) {
+    struct link *link = &process->link;
+    AUTO_FREE char *path = home_parameter_path(link->home, MANAGER_NAME);
+    process->config = config_load(home_folder(link->home), path, error);
+    if (process->config == NULL)
+        return false;
+    const struct link_config *config = &process->config->manager.link;
+    if (config->key_file == NULL)
+        return error_refuse(error,
+                            "run `strait keygen FILE`, copy the file to both hosts, and add LINK "
+                            "KEYFILE FILE to each Manager's parameters",
+                            "links are always encrypted, and %s names no key", path);
+    AUTO_FREE char *key_path = home_path(link->home, "%s", config->key_file);
+    link->keys = keys_open(key_path, error);
+    link->throttle.bytes_per_second = (uint64_t)config->megabits * 1000 * 1000 / 8;
+    return link->keys != NULL;
+}
+
+static bool start(struct process *process, struct error *error) {
+    struct link *link = &process->link;
+    if (!read_configuration(process, error))
+        return false;
+    process->lobby.link = link;
+    process->lobby.manager = &process->config->manager;
+    struct transport_options options = {link->keys, lobby_admit, &process->lobby};
+    if (!network_open(&link->network, &process->config->manager, &options, error))
+        return false;
+    AUTO_FREE char *path = home_path(link->home, "dirpcs/%s.sock", LINK_NAME);
+    process->server = request_listen(path, on_request, process, error);
+    return process->server != NULL;
+}
+
+static void release(struct process *process) {
+    struct link *link = &process->link;
+    keys_close(link->keys);
+    config_free(process->config);
+    waiter_free(&process->waiter);
+    if (link->errands.running > 0)
+        return;
+    close(link->errands.bell);
+    home_close(link->home);
+    free(process);
+}
+
+bool link_run(struct home *home, struct stop *stop, struct error *error) {
+    struct process *process = memory_zeroed(1, sizeof *process);
+    process->link = (struct link){.home = home, .stop = stop, .errands.bell = bell_new()};
+    pthread_mutex_init(&process->lock, NULL);
+    bool present = presence_begin(home, LINK_NAME, &process->presence, error);
+    bool started = present && start(process, error);
+    if (started) {
+        presence_publish(&process->presence, GROUP_RUNNING, NULL);
+        run_loop(process);
+    } else {
+        log_failure(LOG_LEVEL_ERROR, EVENT_ABENDED, error);
+    }
+    network_close(&process->link.network);
+    if (present)
+        presence_end(&process->presence, started ? NULL : error);
+    release(process);
+    return started;
+}

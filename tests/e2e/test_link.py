@@ -1,0 +1,329 @@
+"""The link, with real processes and ports and no database."""
+import os
+import random
+import shutil
+import socket
+import stat
+
+import pytest
+
+from tests.rig.link import FAR, NEAR, TRANSPORTS, Host, Pair
+from tests.rig.network import INTERFACE, namespaces_allowed
+from tests.rig.system import CommandError, run
+from tests.rig.waiting import wait_until
+
+everywhere = pytest.mark.parametrize("transport", TRANSPORTS)
+on_kernel = pytest.mark.parametrize("transport", ["tcp", "quic"])
+
+
+@pytest.fixture
+def new_pair(folder, cleanup):
+    def create(near="tcp", far=None, **options):
+        if near not in ("tcp", "quic", "memif") and not namespaces_allowed():
+            pytest.skip("network namespaces need root")
+        pair = Pair(cleanup, folder, near, far, **options)
+        cleanup.callback(lambda: print(pair.sender.story(), pair.receiver.story()))
+        return pair
+
+    return create
+
+
+def second_sender(pair, cleanup, remote="./dirdat/rt"):
+    host = cleanup.enter_context(Host(pair.folder / "second"))
+    host.configure(pair.near_link)
+    host.add_pump("P", pair.address, pair.port, remote)
+    return host
+
+
+def replace_key(host, text):
+    host.key.unlink()
+    host.key.touch(0o600)
+    host.key.write_text(text)
+
+
+def new_key(host, name):
+    host.run("keygen", host.path / name)
+    return (host.path / name).read_text().strip()
+
+
+def test_keygen_writes_a_private_key_and_never_overwrites(home, folder):
+    home.run("keygen", folder / "key")
+    first = (folder / "key").read_text()
+    assert stat.S_IMODE((folder / "key").stat().st_mode) == 0o600
+    again = home.run("keygen", folder / "key", check=False)
+    assert again.returncode == 1 and "exists already" in again.stderr
+    assert (folder / "key").read_text() == first
+
+
+@everywhere
+def test_a_trail_is_copied_through_the_death_of_either_end(new_pair, transport):
+    pair = new_pair(transport, options=", MAXMBITS 400")
+    sender, receiver = pair.sender, pair.receiver
+    sender.launch("P")
+    sender.await_phase("P", "RETRYING")
+    receiver.launch()
+    for victim, pumps in (receiver, []), (sender, ["P"]), (receiver, []):
+        before = receiver.trail_bytes("rt")
+        sender.fill(100)
+        wait_until(lambda: receiver.trail_bytes("rt") > before + 1_000_000, interval=0.002)
+        victim.kill()
+        victim.launch(*pumps)
+    pair.await_copy()
+    assert sender.stop() == 0 and receiver.stop() == 0
+    assert sender.show("P")["checkpoint"] == sender.end()
+    assert sender.output() + receiver.output() == ""
+
+
+@everywhere
+def test_requests_and_progress_cross_both_ways(new_pair, cleanup, transport):
+    pair = new_pair(transport)
+    sender, receiver = pair.sender, pair.receiver
+    sender.stand_in(cleanup, "extract", "E", "lt")
+    receiver.stand_in(cleanup, "replicat", "R", "rt")
+    pair.launch()
+    sender.await_phase("P", "RUNNING")
+    large = {"request": "target.check", "text": "é" * 4_000_000, "applied": 77}
+    assert sender.ask("P", **large) == large
+    wait_until(lambda: sender.show("P")["applied"] == 77)
+    assert receiver.ask("CRT", request="source.mark") == {"request": "source.mark"}
+    with pytest.raises(CommandError, match="no such thing\na remedy"):
+        sender.ask("P", request="target.check", fail="no such thing")
+    with pytest.raises(CommandError, match="does not carry"):
+        sender.ask("P", request="source.mark")
+
+
+@everywhere
+def test_a_wrong_key_abends_the_pump_and_writes_nothing(new_pair, transport):
+    pair = new_pair(transport)
+    replace_key(pair.sender, new_key(pair.sender, "other"))
+    pair.sender.fill(1)
+    pair.launch()
+    assert "same link key" in pair.sender.await_phase("P", "ABENDED")["error"]
+    pair.receiver.await_event("same link key")
+    assert pair.receiver.running() and not list((pair.receiver.path / "dirdat").iterdir())
+
+
+@pytest.mark.parametrize("near, far", [("af_packet", "veth-quic"), ("veth-quic", "af_packet")])
+def test_dpdk_talks_to_kernel_udp(new_pair, near, far):
+    pair = new_pair(near, far)
+    pair.sender.fill(100)
+    pair.launch()
+    pair.await_copy()
+
+
+def test_a_memif_server_replaces_its_stale_socket_file(new_pair):
+    pair = new_pair("memif")
+    for host in pair.sender, pair.receiver:
+        parameters = host.path / "dirprm/mgr.prm"
+        parameters.write_text(parameters.read_text().replace("/memif", "/memif,socket-abstract=no"))
+    pair.receiver.launch()
+    pair.receiver.kill()
+    assert (pair.folder / "memif").is_socket()
+    pair.sender.fill(10)
+    pair.launch()
+    pair.await_copy()
+    for thread in os.listdir(f"/proc/{pair.sender.daemon.pid}/task"):
+        assert os.sched_getaffinity(int(thread)) == os.sched_getaffinity(0)
+
+
+def test_stopping_one_pump_leaves_the_others(new_pair):
+    pair = new_pair()
+    pair.sender.add_pump("Q", pair.address, pair.port, "./dirdat/qt")
+    pair.receiver.launch()
+    pair.sender.launch("P", "Q")
+    pair.sender.await_phase("P", "RUNNING")
+    pair.sender.ask("P", request="stop")
+    pair.sender.await_phase("P", "STOPPED")
+    pair.sender.fill(5)
+    pair.await_copy(pump="Q", remote="qt")
+    assert pair.receiver.files("rt") == []
+    pair.sender.ask("link", request="start", group="P")
+    pair.await_copy()
+
+
+def test_a_copy_of_another_trail_is_not_continued(new_pair, cleanup):
+    pair = new_pair()
+    pair.sender.fill(3)
+    pair.launch()
+    pair.await_copy()
+    other = second_sender(pair, cleanup)
+    shutil.copy(pair.sender.key, other.key)
+    other.fill(3)
+    other.launch("P")
+    assert "copy of another trail" in other.await_phase("P", "ABENDED")["error"]
+    pair.sender.fill(3)
+    pair.await_copy()
+
+
+@pytest.mark.parametrize("purged", [False, True])
+def test_a_lost_remote_trail_is_sent_again_only_whole(new_pair, purged):
+    pair = new_pair()
+    pair.sender.fill(100)
+    pair.launch()
+    pair.await_copy()
+    assert pair.receiver.stop() == 0 and pair.sender.stop() == 0
+    for file in (pair.receiver.path / "dirdat").iterdir():
+        file.unlink()
+    if purged:
+        pair.sender.files("lt")[0].unlink()
+    pair.launch()
+    if purged:
+        assert "cannot be continued" in pair.sender.await_phase("P", "ABENDED")["error"]
+        assert pair.receiver.files("rt") == []
+    else:
+        wait_until(lambda: pair.receiver.trail_bytes("rt") == pair.sender.trail_bytes("lt"))
+        pair.await_copy()
+
+
+@pytest.mark.parametrize("remote", ["./dirdat/../dirprm/x", "../escape", "{folder}/escape",
+                                    "./dirdat/deep/rt", "./dirdat/..", "./dirdat/.rt"])
+def test_a_remote_trail_cannot_leave_dirdat(new_pair, remote):
+    pair = new_pair()
+    pair.sender.add_pump("Q", pair.address, pair.port, remote.format(folder=pair.folder))
+    pair.sender.fill(1)
+    pair.receiver.launch()
+    pair.sender.launch("Q")
+    assert "directly under dirdat" in pair.sender.await_phase("Q", "ABENDED")["error"]
+    assert list(pair.folder.rglob("*000000000")) == pair.sender.files("lt")
+
+
+@on_kernel
+def test_strangers_do_not_disturb_a_stream(new_pair, cleanup, transport):
+    pair = new_pair(transport)
+    pair.launch()
+    pair.sender.await_phase("P", "RUNNING")
+    noise = random.Random(1)
+    kind = socket.SOCK_STREAM if transport == "tcp" else socket.SOCK_DGRAM
+    strangers = [cleanup.enter_context(socket.socket(type=kind)) for _ in range(200)]
+    for number, stranger in enumerate(strangers):
+        stranger.settimeout(30)
+        stranger.connect((pair.address, pair.port))
+        opening = [b"", b"\x16\x03\x03\xff\xff", b"\xc0\0\0\0\1\x08" + noise.randbytes(8) + b"\0\0"]
+        if number > 150 or transport == "quic":
+            stranger.send(opening[number % 3] + noise.randbytes(1300))
+    pair.sender.fill(50)
+    pair.await_copy()
+    pair.receiver.await_event("refused")
+    assert "RETRYING" not in pair.sender.events().upper()
+    if transport == "tcp":
+        assert strangers[0].recv(1) == b"", "the longest silent stranger has made room"
+
+
+def test_each_key_writes_only_its_own_trails(new_pair, cleanup):
+    pair = new_pair()
+    other = second_sender(pair, cleanup, "./dirdat/b1")
+    other.add_pump("Q", pair.address, pair.port, "./dirdat/rt")
+    first, second = pair.sender.key.read_text().strip(), new_key(other, "link.key").upper()
+    replace_key(pair.receiver, f"\ufeff# two hosts\r\n{first} rt\r\n\r\n{second} b*")
+    pair.sender.fill(2)
+    other.fill(2)
+    pair.launch()
+    other.launch("P", "Q")
+    assert "may not write" in other.await_phase("Q", "ABENDED")["error"]
+    pair.await_copy()
+    pair.await_copy(other, remote="b1")
+
+
+@on_kernel
+def test_keys_rotate_while_running(new_pair, transport):
+    pair = new_pair(transport)
+    old, new = pair.sender.key.read_text(), new_key(pair.sender, "new")
+    pair.launch()
+    pair.sender.await_phase("P", "RUNNING")
+    replace_key(pair.receiver, old + new)
+    replace_key(pair.sender, new)
+    replace_key(pair.receiver, new)
+    pair.receiver.await_event("its key no longer allows it")
+    pair.sender.fill(2)
+    pair.await_copy()
+
+
+@pytest.mark.parametrize("rules, allowed", [
+    (["IPADDR 127.0.0.*, ALLOW", "IPADDR *, DENY"], True),
+    (["IPADDR 192.0.2.0/24, ALLOW", "PROG *, IPADDR *, DENY"], False),
+    (["IPADDR *, ALLOW", "PROG SERVER, IPADDR 127.0.0.0/8, PRI 1, DENY"], False),
+    (["PROG GGSCI, IPADDR *, DENY"], True)])
+def test_access_rules(new_pair, rules, allowed):
+    pair = new_pair(far_lines="\n".join(f"ACCESSRULE, {rule}" for rule in rules))
+    pair.sender.fill(1)
+    pair.launch()
+    if allowed:
+        pair.await_copy()
+    else:
+        pair.receiver.await_event("ACCESSRULE denies")
+        assert pair.receiver.files("rt") == []
+
+
+def test_one_port_serves_64_trails_fairly(new_pair):
+    pair = new_pair("memif", options=", QUEUES 4, MAXMBITS 800")
+    names = [f"T{number}X" for number in range(64)]
+    for name in names:
+        pair.sender.add_pump(name, pair.address, pair.port, f"./dirdat/{name}")
+    pair.receiver.launch()
+    pair.sender.launch(*names)
+    for name in names:
+        pair.sender.await_phase(name, "RUNNING")
+    pair.sender.fill(40, 30_000)
+    whole = pair.sender.trail_bytes("lt")
+    wait_until(lambda: any(pair.receiver.trail_bytes(name) == whole for name in names))
+    assert min(pair.receiver.trail_bytes(name) for name in names) > whole / 2
+    for name in names:
+        pair.await_copy(pump=name, remote=name)
+
+
+@pytest.mark.parametrize("transport, option, path_mtu", [
+    ("af_packet", "VLAN 7", 1500), ("af_packet", "QUEUES 2", 1500), ("af_packet", "MTU 9000", 9000),
+    ("veth-quic", "MTU 9000", 1500)])
+def test_port_options(new_pair, transport, option, path_mtu):
+    pair = new_pair(transport, options=f", {option}")
+    run("ip", "-netns", pair.namespaces[0], "link", "set", INTERFACE, "mtu", 9000)
+    run("ip", "-netns", pair.namespaces[1], "link", "set", INTERFACE, "mtu", path_mtu)
+    pair.sender.fill(50)
+    pair.launch()
+    pair.await_copy()
+
+
+def test_dpdk_reaches_another_network_through_its_gateway(new_pair):
+    pair = new_pair("af_packet", "veth-quic")
+    remote = "198.51.100.1"
+    run("ip", "-netns", pair.namespaces[1], "address", "add", remote, "dev", "lo")
+    run("ip", "-netns", pair.namespaces[1], "link", "set", "lo", "up")
+    pair.receiver.configure(f"QUIC, LISTEN {remote}", f"PORT {pair.port}")
+    pair.sender.add_pump("Q", remote, pair.port)
+    pair.sender.fill(5)
+    pair.receiver.launch()
+    pair.sender.launch("Q")
+    assert "no route" in pair.sender.await_phase("Q", "ABENDED")["error"]
+    pair.sender.stop()
+    pair.sender.configure(f"{pair.near_link}, GATEWAY {FAR}")
+    pair.sender.launch("Q")
+    pair.await_copy(pump="Q")
+
+
+def test_a_dpdk_port_answers_ping_and_outlives_a_flap(new_pair):
+    pair = new_pair("af_packet", "veth-quic", options=", MAXMBITS 200")
+    pair.sender.fill(100)
+    pair.launch()
+    run(*pair.receiver.wrapper, "ping", "-c1", "-w20", "-s1001", NEAR)
+    wait_until(lambda: pair.receiver.trail_bytes("rt"), interval=0.002)
+    for namespace in pair.namespaces:
+        for state in "down", "up":
+            run("ip", "-netns", namespace, "link", "set", INTERFACE, state)
+    pair.sender.fill(10)
+    pair.await_copy()
+
+
+@pytest.mark.parametrize("link, cause", [
+    ("DPDK 'net_nothing0', IP 192.0.2.1/24", "cannot open the device net_nothing0"),
+    ("DPDK 'net_memif0', IP 192.0.2.1", "no address for a DPDK port"),
+    ("DPDK 'net_memif0', IP 192.0.2.1/24, GATEWAY 198.51.100.1", "not on the network"),
+    ("DPDK 'net_memif0', IP 192.0.2.1/24, LISTEN 192.0.2.9", "cannot listen on 192.0.2.9"),
+    ("LISTEN 127.0.0.1", "cannot listen on 127.0.0.1")])
+def test_a_port_that_cannot_open_is_one_clear_error(new_pair, link, cause):
+    host = new_pair().receiver
+    with socket.create_server(("127.0.0.1", 0)) as occupant:
+        host.configure(link, f"PORT {occupant.getsockname()[1]}")
+        host.start("link")
+        assert host.exit_status() == 1
+    assert cause in host.show("link")["error"] and cause in host.events()
+    assert "EAL" not in host.output().replace(host.show("link")["error"], "")
