@@ -1,7 +1,7 @@
 """pgbench's tables, its load, and the rule that its balances keep."""
 import subprocess
 from contextlib import contextmanager
-from typing import Iterator
+from typing import Iterator, Optional
 
 from tests.rig.postgres import Database
 from tests.rig.system import CommandError, words
@@ -26,11 +26,16 @@ def history_rows(database: Database) -> int:
 
 
 @contextmanager
-def load(database: Database, rate: int = 0, clients: int = 2) -> Iterator[None]:
+def load(database: Database, rate: int = 0, clients: int = 2,
+         script: Optional[str] = None) -> Iterator[None]:
     """Runs transactions in the background, `rate` a second or, with 0, flat out."""
     command = words([database.server.programs / "pgbench", "--no-vacuum", "--protocol=prepared",
                      f"--client={clients}", f"--time={LONGEST_LOAD}",
                      *([f"--rate={rate}"] if rate else []), database.socket_uri])
+    if script is not None:
+        path = database.server.folder / "pgbench.sql"
+        path.write_text(script)
+        command.insert(1, f"--file={path}")
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
                           start_new_session=True) as process:
         try:

@@ -157,13 +157,15 @@ class Database:
     name: str
     user: str
     password: str
+    proxy_port: Optional[int] = None  # `uri` leads here instead of to the server
 
     @property
     def uri(self) -> str:
         """Over TCP, with the password."""
         user, password, name = (quote(part, safe="")
                                 for part in (self.user, self.password, self.name))
-        return f"postgresql://{user}:{password}@127.0.0.1:{self.server.port}/{name}"
+        port = self.proxy_port or self.server.port
+        return f"postgresql://{user}:{password}@127.0.0.1:{port}/{name}"
 
     @property
     def socket_uri(self) -> str:

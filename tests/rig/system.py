@@ -1,12 +1,14 @@
 """Commands, ports and what /proc tells of processes."""
 import os
+import signal
 import socket
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterator, Optional, Sequence, Union
+from typing import Any, Callable, Iterator, Optional, Sequence, Union
 
 ROOT = Path(__file__).resolve().parents[2]
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -31,6 +33,19 @@ def run(*command: Word, check: bool = True, **options: Any) -> Result:
         raise CommandError(f"{' '.join(result.args)} exited with {result.returncode}:\n"
                            f"{result.stdout}{result.stderr}")
     return result
+
+
+def run_program(main: Callable[[], int]) -> int:
+    """Runs a program's main so that a signal unwinds it, which removes its servers and folders."""
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        return main()
+    except KeyboardInterrupt:
+        return 130
+    except (CommandError, TimeoutError) as error:
+        print(error, file=sys.stderr)
+        return 1
 
 
 def free_port() -> int:
