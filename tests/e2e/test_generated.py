@@ -1,0 +1,13 @@
+"""A short run of the seeded generator. `python3 -m tests.generator` runs a long one."""
+from collections import Counter
+
+from tests.generator.rounds import run_round
+
+
+def test_generated_work_arrives_equal(new_database, new_instance, programs):
+    source, target = new_database("source", programs), new_database("target", programs)
+    first = 100 * source.server.version
+    counts = Counter()
+    problems = run_round(new_instance(source, target), range(first, first + 15), counts)
+    assert not problems, "\n".join(problems)
+    assert counts["commits"] > 100 and counts["changes"] > counts["refused changes"]

@@ -1,0 +1,85 @@
+"""Puts many seeds through one instance, each in a schema of its own."""
+import signal
+from collections import Counter
+from random import Random
+from typing import Callable, Sequence
+
+from tests.generator import changes
+from tests.generator.schemas import make_schema
+from tests.generator.sessions import Session
+from tests.generator.values import SHARED_TYPES
+from tests.rig.compare import row_differences
+from tests.rig.instance import Instance
+from tests.rig.system import CommandError
+
+SESSIONS = 3
+STEPS_DURING_LOAD, STEPS_AFTER_LOAD = 30, 200
+
+
+class Scenario:
+    """One seed's tables, and the work on them."""
+
+    def __init__(self, seed: int) -> None:
+        self.chance = Random(seed)
+        self.tables, self.definitions = make_schema(self.chance, f"seed_{seed}")
+
+    def create(self, session: Session) -> None:
+        session.connection.execute(f"SET LOCAL lock_timeout = 0; {'; '.join(self.definitions)}")
+        for table in self.tables:
+            for _ in range(self.chance.choice([0, 5, 10])):
+                session.attempt(changes.insert(self.chance, table))
+
+    def work(self, sessions: list[Session], steps: int, hold: Callable[[bool], None]) -> None:
+        """`hold` stops and starts the Replicat, which moves the boundaries of its batches."""
+        chance = self.chance
+        sessions = sessions[:chance.randint(1, len(sessions))]
+        ending, holding = chance.choice([0.05, 0.2, 0.5]), chance.choice([0, 0.02, 0.2])
+        hold(chance.random() < 0.8)
+        for _ in range(steps):
+            session = chance.choice(sessions)
+            session.change(chance, changes.any_change(chance, self.tables))
+            if chance.random() < 0.1:
+                session.mark()
+            if chance.random() < 0.05:
+                session.undo()
+            if chance.random() < ending:
+                session.finish(chance)
+            if chance.random() < holding:
+                hold(chance.random() < 0.6)
+        for session in sessions:
+            while session.state != "idle":
+                session.finish(chance)
+        hold(False)
+
+
+def replicat_holder(instance: Instance) -> Callable[[bool], None]:
+    replicat, = (each for each in instance.processes() if "RSTRAIT" in each.command())
+    return lambda held: replicat.signal(signal.SIGSTOP if held else signal.SIGCONT)
+
+
+def run_round(instance: Instance, seeds: Sequence[int], counts: Counter[str]) -> list[str]:
+    """Returns what went wrong, in which the schemas name the seeds. Adds its work to `counts`."""
+    source = instance.source
+    source.execute(SHARED_TYPES)
+    # So small that transactions with a large value are streamed before they end.
+    source.execute(f"ALTER DATABASE {source.name} SET logical_decoding_work_mem = '64kB'")
+    scenarios = [Scenario(seed) for seed in seeds]
+    sessions = [Session(source, counts) for _ in range(SESSIONS)]
+    try:
+        for scenario in scenarios:
+            scenario.create(sessions[0])
+        instance.start()
+        for scenario in scenarios:
+            scenario.work(sessions, STEPS_DURING_LOAD, lambda held: None)
+        instance.wait()
+        differences = row_differences(source, instance.target)
+        hold = replicat_holder(instance)
+        for scenario in scenarios:
+            scenario.work(sessions, STEPS_AFTER_LOAD, hold)
+        instance.wait()
+        return differences or row_differences(source, instance.target)
+    except CommandError as error:
+        return [str(error)]
+    finally:
+        for session in sessions:
+            session.connection.close()
