@@ -1,0 +1,356 @@
+/* Which processes should run, and what to do when one ends. Every decision starts from what the
+ * locks and counters say now, so a child of this Manager and an adopted one are treated alike. */
+#include "control/home/registry.h"
+#include "control/manager/console.h"
+#include "control/manager/process.h"
+#include "control/manager/state.h"
+#include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
+#include "dataplane/trail/files.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+/* A process that keeps dying within moments of its start is restarted after a pause. */
+#define QUICK_DEATH (200 * MILLISECOND)
+#define QUICK_DEATH_LIMIT 10
+#define QUICK_DEATH_PAUSE SECOND
+#define LINK_RETRY_PAUSE (5 * SECOND)
+/* While a pump waits for the link process to open its port. */
+#define LINK_CHECK_INTERVAL (5 * MILLISECOND)
+#define LINK_PATIENCE (10 * SECOND)
+#define LINK_SETTINGS "link.settings"
+
+struct charge *supervise_find(struct manager *manager, const char *name) {
+    for (size_t i = 0; i < manager->group_count; i++)
+        if (strcmp(manager->groups[i].group.name, name) == 0)
+            return &manager->groups[i];
+    return NULL;
+}
+
+bool supervise_list(struct manager *manager, struct error *error) {
+    AUTO_GROUPS groups = {0};
+    if (!registry_list(manager->home, &groups, error))
+        return false;
+    struct charge *charges = memory_zeroed(groups.count, sizeof *charges);
+    for (size_t i = 0; i < groups.count; i++) {
+        const struct charge *known = supervise_find(manager, groups.items[i].name);
+        charges[i] = known != NULL ? *known : (struct charge){.start_due = NEVER};
+        charges[i].group = groups.items[i];
+    }
+    free(manager->groups);
+    manager->groups = charges;
+    manager->group_count = groups.count;
+    return true;
+}
+
+static const char *program_of(const struct charge *charge) {
+    return charge->is_link ? "Process" : group_program(charge->group.kind);
+}
+
+static bool is_named(const struct group_pattern *pattern, const struct group *group) {
+    bool kind_fits = group->kind == GROUP_REPLICAT ? pattern->replicats : pattern->extracts;
+    return kind_fits && group->kind != GROUP_COLLECTOR && !group->task &&
+           wildcard_matches(pattern->name, group->name);
+}
+
+/* The last line that names a group is the one in force. */
+static const struct restart_rule *restart_rule(const struct manager *manager,
+                                               const struct group *group) {
+    const struct manager_config *config = &manager->config->manager;
+    for (size_t i = config->restart_count; i-- > 0;)
+        if (is_named(&config->restarts[i].groups, group))
+            return &config->restarts[i];
+    return NULL;
+}
+
+static void record(struct manager *manager, struct charge *charge, const struct error *failure) {
+    struct error ignored; /* it has started meanwhile, or its own start will fail the same way */
+    if (failure != NULL)
+        log_write(LOG_LEVEL_ERROR, EVENT_ABENDED, "%s %s abended: %s", program_of(charge),
+                  charge->group.name, failure->message);
+    presence_record(manager->home, charge->group.name, failure, &ignored);
+    presence_read(manager->home, charge->group.name, &charge->state);
+}
+
+static bool ends_the_run(const struct manager *manager, const struct charge *charge) {
+    if (!manager->options.owns_groups)
+        return false;
+    enum group_kind kind = charge->group.kind;
+    if (!charge->has_run && (charge->is_link || kind == GROUP_EXTRACT || kind == GROUP_PUMP))
+        return true;
+    struct mark head;
+    struct error ignored;
+    return !trail_head(manager->options.first_trail, &head, &ignored) || head.trail.identity == 0;
+}
+
+static void restart_now(struct charge *charge) {
+    int64_t now = clock_steady();
+    charge->quick_deaths = now - charge->launched < QUICK_DEATH ? charge->quick_deaths + 1 : 0;
+    charge->start_due = now + (charge->quick_deaths > QUICK_DEATH_LIMIT ? QUICK_DEATH_PAUSE : 0);
+}
+
+/* The first restart is not counted. */
+static void restart_by_rule(struct manager *manager, struct charge *charge) {
+    const struct restart_rule *rule = restart_rule(manager, &charge->group);
+    if (rule == NULL)
+        return;
+    int64_t now = clock_steady();
+    if (charge->restarts == 0 || now - charge->counted_from >= rule->reset) {
+        charge->restarts = 0;
+        charge->counted_from = now;
+    }
+    if (charge->restarts++ <= rule->retries)
+        charge->start_due = now + rule->wait;
+    else
+        log_warning(EVENT_ABENDED,
+                    "%s %s stays abended: AUTORESTART's %d retries are used up. Mend the cause, "
+                    "then START it in ggsci",
+                    program_of(charge), charge->group.name, rule->retries);
+}
+
+static void handle_kill(struct manager *manager, struct charge *charge) {
+    if (charge->group.kind == GROUP_COLLECTOR) {
+        record(manager, charge, NULL); /* its pump starts it again */
+        return;
+    }
+    log_warning(EVENT_ABENDED, "%s %s abended: %s", program_of(charge), charge->group.name,
+                charge->state.status.error.message);
+    if (charge->is_link || manager->options.owns_groups)
+        restart_now(charge);
+    else
+        restart_by_rule(manager, charge);
+}
+
+static void handle_abend(struct manager *manager, struct charge *charge) {
+    struct error cause = charge->state.status.error;
+    if (ends_the_run(manager, charge)) {
+        if (!manager->finished)
+            manager->failure = cause;
+        manager->finished = manager->stop_groups = true;
+        return;
+    }
+    if (manager->options.console &&
+        strncmp(charge->last_shown, cause.message, sizeof charge->last_shown - 1) != 0) {
+        text_format(charge->last_shown, sizeof charge->last_shown, "%s", cause.message);
+        error_wrap(&cause, "%s %s abended", program_of(charge), charge->group.name);
+        console_show_failure(&cause);
+    }
+    if (charge->is_link)
+        charge->start_due = clock_steady() + LINK_RETRY_PAUSE;
+    else
+        restart_by_rule(manager, charge);
+}
+
+/* A child that ends before it publishes a status leaves no trace but its exit status. */
+static void reap(struct manager *manager, struct charge *charge) {
+    int status = 0;
+    pid_t child = charge->child;
+    bool ended = child > 0 && waitpid(child, &status, WNOHANG) != 0;
+    presence_read(manager->home, charge->group.name, &charge->state);
+    if (!ended)
+        return;
+    charge->child = 0;
+    if (charge->state.alive || charge->state.status.pid == child)
+        return;
+    if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM)) {
+        restart_now(charge);
+        return;
+    }
+    struct error failure;
+    process_explain_exit(manager->home, charge->group.name, status, &failure);
+    record(manager, charge, &failure);
+}
+
+static void observe(struct manager *manager, struct charge *charge) {
+    reap(manager, charge);
+    const struct presence_state *state = &charge->state;
+    charge->has_run |= state->status.phase == GROUP_RUNNING;
+    if (state->alive && state->status.pid > 0 && state->status.phase != GROUP_STOPPED &&
+        state->status.phase != GROUP_ABENDED)
+        charge->start_due = NEVER;
+    if (state->alive || charge->child > 0 || state->status.phase != GROUP_ABENDED ||
+        state->status.updated == charge->end_handled)
+        return;
+    charge->end_handled = state->status.updated;
+    if (charge->start_due != NEVER)
+        return;
+    if (state->killed)
+        handle_kill(manager, charge);
+    else
+        handle_abend(manager, charge);
+}
+
+static bool is_due(struct manager *manager, struct charge *charge) {
+    if (charge->start_due > clock_steady() || charge->state.alive || charge->child > 0)
+        return false;
+    if (!process_is_held(manager->home, charge->group.name))
+        return true;
+    charge->start_due = NEVER;
+    return false;
+}
+
+static void start_process(struct manager *manager, struct charge *charge) {
+    struct error failure;
+    charge->start_due = NEVER;
+    charge->launched = clock_steady();
+    pid_t child = process_start(manager->home, charge->group.name, &failure);
+    if (child < 0)
+        record(manager, charge, &failure);
+    charge->child = MAX(child, 0);
+}
+
+static void start_pump(struct manager *manager, struct charge *charge) {
+    const struct charge *link = &manager->link;
+    struct error failure = link->state.status.error;
+    bool link_failed = !link->state.alive && link->child == 0 && !link->state.killed &&
+                       link->state.status.phase == GROUP_ABENDED;
+    json_auto_t *request = json_pack("{s:s,s:s}", "request", "start", "group", charge->group.name);
+    json_auto_t *reply =
+        link_failed ? NULL : home_ask(manager->home, LINK_NAME, request, LINK_PATIENCE, &failure);
+    if (reply == NULL && !link_failed && failure.code == ERROR_TRANSIENT) {
+        charge->start_due = clock_steady() + LINK_CHECK_INTERVAL;
+        return;
+    }
+    charge->start_due = NEVER;
+    charge->launched = clock_steady();
+    int64_t before = charge->state.status.updated;
+    presence_read(manager->home, charge->group.name, &charge->state);
+    if (reply == NULL && charge->state.status.updated == before)
+        record(manager, charge, &failure);
+}
+
+static void tend_link(struct manager *manager) {
+    struct charge *link = &manager->link;
+    bool wanted = manager->config->manager.link.listen != NULL;
+    for (size_t i = 0; i < manager->group_count; i++)
+        wanted |= manager->groups[i].group.kind == GROUP_PUMP &&
+                  manager->groups[i].start_due <= clock_steady();
+    if (link->state.alive || link->child > 0)
+        return;
+    if (wanted && (link->start_due == NEVER || link->start_due <= clock_steady()))
+        start_process(manager, link);
+    else if (link->start_due <= clock_steady())
+        link->start_due = NEVER;
+}
+
+int64_t supervise(struct manager *manager) {
+    observe(manager, &manager->link);
+    for (size_t i = 0; i < manager->group_count; i++)
+        observe(manager, &manager->groups[i]);
+    if (manager->finished)
+        return NEVER;
+    tend_link(manager);
+    int64_t next = manager->link.start_due;
+    for (size_t i = 0; i < manager->group_count; i++) {
+        struct charge *charge = &manager->groups[i];
+        if (is_due(manager, charge))
+            (charge->group.kind == GROUP_PUMP ? start_pump : start_process)(manager, charge);
+        next = MIN(next, charge->start_due);
+    }
+    return next;
+}
+
+static bool starts_by_itself(const struct manager *manager, const struct group *group) {
+    const struct manager_config *config = &manager->config->manager;
+    for (size_t i = 0; i < config->autostart_count; i++)
+        if (is_named(&config->autostart[i], group))
+            return true;
+    return false;
+}
+
+/* Wipes the end of an earlier run, so that nobody takes it for this run's. */
+static void forget_end(struct manager *manager, struct charge *charge) {
+    if (!charge->state.alive && charge->state.status.phase == GROUP_ABENDED)
+        record(manager, charge, NULL);
+}
+
+void supervise_begin(struct manager *manager) {
+    manager->link = (struct charge){.group.name = LINK_NAME, .is_link = true, .start_due = NEVER};
+    presence_read(manager->home, LINK_NAME, &manager->link.state);
+    forget_end(manager, &manager->link);
+    for (size_t i = 0; i < manager->group_count; i++) {
+        struct charge *charge = &manager->groups[i];
+        struct error ignored;
+        presence_read(manager->home, charge->group.name, &charge->state);
+        bool starts = starts_by_itself(manager, &charge->group);
+        if (starts || charge->group.kind == GROUP_COLLECTOR)
+            forget_end(manager, charge);
+        if (starts)
+            process_hold(manager->home, charge->group.name, false, &ignored);
+        if (charge->state.alive) {
+            charge->has_run = true;
+            log_info(EVENT_STARTED, "%s %s is already running, as process %d", program_of(charge),
+                     charge->group.name, charge->state.status.pid);
+        } else if (starts) {
+            charge->start_due = 0;
+        }
+    }
+}
+
+static void describe_link(const struct manager_config *config, struct buffer *out) {
+    const struct link_config *link = &config->link;
+    const char *texts[] = {link->key_file, link->listen, link->dpdk_device, link->dpdk_address,
+                           link->dpdk_gateway};
+    buffer_printf(out, "%d %d", config->port, link->kind);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        buffer_printf(out, "\n%s", texts[i] != NULL ? texts[i] : "");
+    for (const struct access_rule *rule = config->access;
+         rule != NULL && rule < config->access + config->access_count; rule++)
+        buffer_printf(out, "\n%s %s %s %d %d", rule->program, rule->address, rule->user,
+                      rule->priority, rule->deny);
+}
+
+void supervise_link_settings(struct manager *manager) {
+    AUTO_BUFFER settings = {0};
+    describe_link(&manager->config->manager, &settings);
+    AUTO_FREE char *before = NULL;
+    struct error ignored;
+    registry_setting(manager->home, LINK_SETTINGS, &before, &ignored);
+    if (before != NULL && strcmp(before, buffer_text(&settings)) == 0)
+        return;
+    for (size_t i = 0; i < manager->group_count; i++)
+        if (manager->groups[i].group.kind == GROUP_PUMP && manager->groups[i].state.alive)
+            manager->groups[i].start_due = 0;
+    process_stop(manager->home, LINK_NAME);
+    registry_set(manager->home, LINK_SETTINGS, buffer_text(&settings), &ignored);
+}
+
+/* A child that has not published a status has done no work, and would take its lock after it has
+ * been found stopped. */
+static void kill_if_unborn(struct manager *manager, struct charge *charge) {
+    presence_read(manager->home, charge->group.name, &charge->state);
+    if (charge->child > 0 && charge->state.status.pid != charge->child) {
+        kill(charge->child, SIGKILL);
+        waitpid(charge->child, NULL, 0);
+    }
+}
+
+static bool link_is_idle(struct manager *manager) {
+    for (size_t i = 0; i < manager->group_count; i++) {
+        const struct charge *charge = &manager->groups[i];
+        if (charge->state.alive &&
+            (charge->group.kind == GROUP_PUMP || charge->group.kind == GROUP_COLLECTOR))
+            return false;
+    }
+    return true;
+}
+
+void supervise_end(struct manager *manager) {
+    if (!manager->stop_groups) {
+        if (link_is_idle(manager)) {
+            kill_if_unborn(manager, &manager->link);
+            process_stop(manager->home, LINK_NAME);
+        }
+        return;
+    }
+    kill_if_unborn(manager, &manager->link);
+    for (size_t i = 0; i < manager->group_count; i++)
+        kill_if_unborn(manager, &manager->groups[i]);
+    struct error error;
+    if (!process_stop_all(manager->home, &error))
+        log_failure(LOG_LEVEL_WARNING, EVENT_STOPPED, &error);
+    else
+        while (wait(NULL) > 0)
+            continue;
+}
