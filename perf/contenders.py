@@ -95,9 +95,7 @@ class Strait(Contender):
         self.instance.start()
 
     def check(self) -> None:
-        for home in self.instance.homes:
-            if not home.running():
-                raise CommandError(f"strait has ended{home.story()}")
+        self.instance.check()
 
     def cpu_seconds(self) -> float:
         return self.instance.cpu_seconds()

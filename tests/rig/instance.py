@@ -90,6 +90,12 @@ class Instance:
                 raise
             raise CommandError(f"{error}{self.receiver.story()}") from None
 
+    def check(self) -> None:
+        """Raises if a started home has ended."""
+        for home in self.homes:
+            if not home.running():
+                raise CommandError(f"strait has ended{home.story()}")
+
     def stop(self) -> None:
         """Stops each running home with SIGTERM, which must end it cleanly."""
         for home in reversed(self.homes):
