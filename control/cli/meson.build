@@ -1,9 +1,15 @@
 cli_needs = [manager, workers, home, params, link, base]
 cli = declare_dependency(dependencies: cli_needs,
   link_with: static_library('cli', files(
+    'blueprint.c',
     'check.c',
     'keygen.c',
+    'manager.c',
+    'remove.c',
+    'shorthand.c',
+    'status.c',
     'verb.c',
+    'wait.c',
     'worker.c',
   ), dependencies: cli_needs))
 

@@ -7,7 +7,10 @@
 #include <stdint.h>
 
 /* In the order of `strait --help`. */
-#define VERB_LIST(X) X(keygen) X(check) X(version) X(worker)
+#define VERB_LIST(X)                                                                               \
+    X(replicate)                                                                                   \
+    X(keygen)                                                                                      \
+    X(send) X(receive) X(wait) X(status) X(remove) X(manager) X(check) X(version) X(worker)
 
 struct verb_option {
     const char *name;  /* without the dashes; NULL ends a list */

@@ -138,9 +138,9 @@ static json_t *answer_refresh(struct manager *manager, UNUSED json_t *request,
     return json_object();
 }
 
-static json_t *answer_stop(struct manager *manager, json_t *request, UNUSED struct error *error) {
+static json_t *answer_stop(struct manager *manager, UNUSED json_t *request,
+                           UNUSED struct error *error) {
     manager->finished = true;
-    manager->stop_groups |= json_is_true(json_object_get(request, "groups"));
     return json_object();
 }
 

@@ -1,11 +1,13 @@
-manager_needs = [home, params, trail, base, dependency('libevent_core')]
+manager_needs = [workers, home, params, trail, base, dependency('libevent_core')]
 manager = declare_dependency(dependencies: manager_needs,
   link_with: static_library('manager', files(
     'chores.c',
     'console.c',
     'manager.c',
     'meter.c',
+    'overview.c',
     'process.c',
     'purge.c',
+    'removal.c',
     'supervise.c',
   ), dependencies: manager_needs))

@@ -234,10 +234,15 @@ static void tend_link(struct manager *manager) {
         link->start_due = NEVER;
 }
 
-int64_t supervise(struct manager *manager) {
-    observe(manager, &manager->link);
+static void for_each_charge(struct manager *manager,
+                            void (*act)(struct manager *manager, struct charge *charge)) {
+    act(manager, &manager->link);
     for (size_t i = 0; i < manager->group_count; i++)
-        observe(manager, &manager->groups[i]);
+        act(manager, &manager->groups[i]);
+}
+
+int64_t supervise(struct manager *manager) {
+    for_each_charge(manager, observe);
     if (manager->finished)
         return NEVER;
     tend_link(manager);
@@ -292,7 +297,8 @@ static void describe_link(const struct manager_config *config, struct buffer *ou
     const struct link_config *link = &config->link;
     const char *texts[] = {link->key_file, link->listen, link->dpdk_device, link->dpdk_address,
                            link->dpdk_gateway};
-    buffer_printf(out, "%d %d", config->port, link->kind);
+    buffer_printf(out, "%d %d %d %d %d %d", config->port, link->kind, link->mtu, link->vlan,
+                  link->queues, link->megabits);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         buffer_printf(out, "\n%s", texts[i] != NULL ? texts[i] : "");
     for (const struct access_rule *rule = config->access;
@@ -316,13 +322,19 @@ void supervise_link_settings(struct manager *manager) {
     registry_set(manager->home, LINK_SETTINGS, buffer_text(&settings), &ignored);
 }
 
+static void await_child(UNUSED struct manager *manager, struct charge *charge) {
+    if (charge->child > 0)
+        waitpid(charge->child, NULL, 0);
+    charge->child = 0;
+}
+
 /* A child that has not published a status has done no work, and would take its lock after it has
  * been found stopped. */
 static void kill_if_unborn(struct manager *manager, struct charge *charge) {
     presence_read(manager->home, charge->group.name, &charge->state);
     if (charge->child > 0 && charge->state.status.pid != charge->child) {
         kill(charge->child, SIGKILL);
-        waitpid(charge->child, NULL, 0);
+        await_child(manager, charge);
     }
 }
 
@@ -344,13 +356,10 @@ void supervise_end(struct manager *manager) {
         }
         return;
     }
-    kill_if_unborn(manager, &manager->link);
-    for (size_t i = 0; i < manager->group_count; i++)
-        kill_if_unborn(manager, &manager->groups[i]);
+    for_each_charge(manager, kill_if_unborn);
     struct error error;
-    if (!process_stop_all(manager->home, &error))
-        log_failure(LOG_LEVEL_WARNING, EVENT_STOPPED, &error);
+    if (process_stop_all(manager->home, &error))
+        for_each_charge(manager, await_child);
     else
-        while (wait(NULL) > 0)
-            continue;
+        log_failure(LOG_LEVEL_WARNING, EVENT_STOPPED, &error);
 }

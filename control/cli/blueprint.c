@@ -1,0 +1,266 @@
+#include "control/cli/blueprint.h"
+
+#include "control/home/credentials.h"
+#include "control/home/registry.h"
+#include "control/manager/process.h"
+#include "control/manager/removal.h"
+#include "dataplane/base/file.h"
+#include "dataplane/trail/files.h"
+#include "drivers/driver.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#pragma weak driver_for
+
+#define EXTRACT_NAME "ESTRAIT"
+#define PUMP_NAME "PSTRAIT"
+#define REPLICAT_NAME "RSTRAIT"
+#define ALL_TABLES "TABLE *.*;\n"
+#define PARAMETER_FILE_LIMIT (4 * MIB)
+#define HEADING "-- Written by strait. It keeps your edits, which take effect at the next start.\n"
+#define START_AFRESH                                                                               \
+    "Give this instance its own folder with --home, or end the other one with \"strait remove\"."
+
+/* A parameter file: fixed text around the lines that come from the command line. */
+struct template {
+    const char *name, *before, *after;
+};
+
+static const struct template manager_template = {
+    MANAGER_NAME, "",
+    "AUTOSTART ER *\n"
+    "AUTORESTART ER *, RETRIES 100, WAITSECONDS 5, RESETMINUTES 1\n"
+    "PURGEOLDEXTRACTS ./dirdat/*, USECHECKPOINTS, MINKEEPHOURS 24\n"};
+static const struct template extract_template = {
+    EXTRACT_NAME,
+    "EXTRACT " EXTRACT_NAME "\nUSERIDALIAS source\nINITIALLOAD\nEXTTRAIL " LOCAL_TRAIL "\n", ""};
+static const struct template pump_template = {PUMP_NAME, "EXTRACT " PUMP_NAME "\nPASSTHRU\n",
+                                              "RMTTRAIL " REMOTE_TRAIL "\n" ALL_TABLES};
+static const struct template replicat_template = {
+    REPLICAT_NAME, "REPLICAT " REPLICAT_NAME "\nUSERIDALIAS target\n", "MAP *.*, TARGET *.*;\n"};
+
+/* One database of the blueprint. */
+struct side {
+    const char *alias, *group, *connection;
+    struct buffer description; /* empty if it could not be reached */
+    bool moved;                /* it is not at the address that it last had */
+};
+
+struct builder {
+    struct blueprint *blueprint;
+    struct home *home;
+    bool established;
+    bool changed; /* so groups that still run from an earlier command are out of date */
+    struct side sides[2];
+};
+
+void blueprint_free(struct blueprint *blueprint) {
+    buffer_free(&blueprint->link);
+    buffer_free(&blueprint->tables);
+    buffer_free(&blueprint->remote_host);
+}
+
+char *blueprint_trail(const struct blueprint *blueprint, const struct home *home) {
+    AUTO_FREE char *name =
+        home_trail_name(home, blueprint->source != NULL ? LOCAL_TRAIL : REMOTE_TRAIL);
+    return home_path(home, "%s", name);
+}
+
+static bool has_frames(const struct home *home, const char *trail) {
+    AUTO_FREE char *path = home_path(home, "%s", trail);
+    struct mark head;
+    struct error unreadable;
+    return !trail_head(path, &head, &unreadable) || head.trail.identity != 0;
+}
+
+bool blueprint_is_established(const struct home *home) {
+    return has_frames(home, LOCAL_TRAIL) || has_frames(home, REMOTE_TRAIL);
+}
+
+static bool check_role(struct builder *builder, bool *differs, struct error *error) {
+    AUTO_FREE char *role = NULL;
+    AUTO_GROUPS groups = {0};
+    const char *folder = home_folder(builder->home);
+    if (!registry_setting(builder->home, ROLE_SETTING, &role, error) ||
+        !registry_list(builder->home, &groups, error))
+        return false;
+    if (role == NULL && (groups.count > 0 || builder->established))
+        return error_refuse(error,
+                            "Run it with \"strait manager\", or give this instance its own folder "
+                            "with --home.",
+                            "%s holds groups or trails that were set up in ggsci", folder);
+    *differs = role != NULL && strcmp(role, builder->blueprint->role) != 0;
+    return !*differs || !builder->established ||
+           error_refuse(error, START_AFRESH, "%s is set up for \"strait %s\"", folder, role);
+}
+
+/* After the first start, a database that is down is waited for. */
+static bool probe(struct builder *builder, struct side *side, struct error *error) {
+    AUTO_FREE char *setting = memory_printf("%s.database", side->group);
+    AUTO_FREE char *known = NULL;
+    if (!registry_setting(builder->home, setting, &known, error))
+        return false;
+    const struct driver *driver = driver_for != NULL ? driver_for(side->connection) : NULL;
+    if (driver != NULL && !driver->probe(side->connection, &side->description, error)) {
+        CLEANUP(arena_free) struct arena arena = {0};
+        struct credential stored;
+        struct error ignored;
+        bool same = credentials_find(builder->home, NULL, side->alias, &arena, &stored, &ignored) &&
+                    stored.database != NULL && strcmp(stored.database, side->connection) == 0;
+        side->description.size = 0;
+        return (builder->established && same && error->code == ERROR_TRANSIENT) ||
+               error_wrap(error, "%s", side->alias);
+    }
+    side->moved = known != NULL && strcmp(known, buffer_text(&side->description)) != 0;
+    return !side->moved || !builder->established ||
+           error_refuse(error, START_AFRESH, "%s is set up with the %s %s, not %s",
+                        home_folder(builder->home), side->alias, known,
+                        buffer_text(&side->description));
+}
+
+static bool store_login(struct builder *builder, struct side *side, struct error *error) {
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct credential stored = {0};
+    if (!credentials_find(builder->home, NULL, side->alias, &arena, &stored, error) &&
+        error->code != ERROR_MISSING)
+        return false;
+    if (stored.database != NULL && strcmp(stored.database, side->connection) == 0)
+        return true;
+    builder->changed = true;
+    struct credential login = {.alias = side->alias, .database = side->connection};
+    AUTO_FREE char *setting = memory_printf("%s.database", side->group);
+    return registry_set(builder->home, setting, buffer_text(&side->description), error) &&
+           credentials_put(builder->home, &login, error);
+}
+
+/* Puts `lines` in the place of `former`. A file in which the user has changed those lines cannot
+ * be merged, and is set aside. */
+static bool merge(const struct template *template, const char *path, const char *former,
+                  const char *lines, struct buffer *out, struct error *error) {
+    AUTO_BUFFER file = {0};
+    bool exists = file_read(path, PARAMETER_FILE_LIMIT, &file, error);
+    if (!exists && error->code != ERROR_MISSING)
+        return false;
+    const char *text = buffer_text(&file), *sought = former != NULL ? former : lines;
+    const char *place = exists ? strstr(text, sought) : NULL;
+    if (place != NULL) {
+        buffer_printf(out, "%.*s%s%s", (int)(place - text), text, lines, place + strlen(sought));
+        return true;
+    }
+    buffer_printf(out, HEADING "%s%s%s", template->before, lines, template->after);
+    if (!exists)
+        return true;
+    AUTO_FREE char *aside = memory_printf("%s.old", path);
+    fprintf(stderr, "strait: warning: the options overrule edits in %s, now kept as %s\n", path,
+            aside);
+    return file_replace(aside, file.data, file.size, error);
+}
+
+static bool former_lines(struct builder *builder, const char *name, char **lines,
+                         struct error *error) {
+    AUTO_FREE char *setting = memory_printf("lines of %s", name);
+    return registry_setting(builder->home, setting, lines, error);
+}
+
+static bool write_file(struct builder *builder, const struct template *template, const char *lines,
+                       struct error *error) {
+    AUTO_FREE char *path = home_parameter_path(builder->home, template->name);
+    AUTO_FREE char *former = NULL;
+    if (!former_lines(builder, template->name, &former, error))
+        return false;
+    if (former != NULL && strcmp(former, lines) == 0 && access(path, F_OK) == 0)
+        return true;
+    builder->changed = true;
+    AUTO_FREE char *setting = memory_printf("lines of %s", template->name);
+    AUTO_BUFFER text = {0};
+    return merge(template, path, former, lines, &text, error) &&
+           file_replace(path, text.data, text.size, error) &&
+           registry_set(builder->home, setting, lines, error);
+}
+
+/* Once capture has begun, the choice of tables stands, and need not be given again. */
+static bool settle_tables(struct builder *builder, struct error *error) {
+    struct buffer *tables = &builder->blueprint->tables;
+    AUTO_FREE char *former = NULL;
+    if (!former_lines(builder, EXTRACT_NAME, &former, error))
+        return false;
+    bool settled = builder->established && former != NULL;
+    if (tables->size == 0)
+        buffer_put_text(tables, settled ? former : ALL_TABLES);
+    return !settled || strcmp(former, buffer_text(tables)) == 0 ||
+           error_refuse(error,
+                        "Leave out --table and --exclude to resume it; dirprm/estrait.prm lists "
+                        "its tables. To start afresh, run \"strait remove\" first.",
+                        "%s is set up for other tables", home_folder(builder->home));
+}
+
+static bool add_group(struct builder *builder, const struct template *template, const char *lines,
+                      struct group *group, struct error *error) {
+    text_format(group->name, sizeof group->name, "%s", template->name);
+    struct group existing;
+    return write_file(builder, template, lines, error) &&
+           (registry_find(builder->home, group->name, &existing, error) ||
+            registry_add(builder->home, group, error));
+}
+
+static bool add_groups(struct builder *builder, struct error *error) {
+    struct blueprint *blueprint = builder->blueprint;
+    struct group extract = {.kind = GROUP_EXTRACT, .output = LOCAL_TRAIL};
+    struct group pump = {.kind = GROUP_PUMP, .input = LOCAL_TRAIL, .remote = REMOTE_TRAIL};
+    struct group replicat = {.kind = GROUP_REPLICAT};
+    text_format(replicat.input, sizeof replicat.input, "%s",
+                blueprint->source != NULL ? LOCAL_TRAIL : REMOTE_TRAIL);
+    if (blueprint->source != NULL &&
+        !add_group(builder, &extract_template, buffer_text(&blueprint->tables), &extract, error))
+        return false;
+    return blueprint->target != NULL
+               ? add_group(builder, &replicat_template, "", &replicat, error)
+               : add_group(builder, &pump_template, buffer_text(&blueprint->remote_host), &pump,
+                           error);
+}
+
+static bool for_each_side(struct builder *builder,
+                          bool (*act)(struct builder *, struct side *, struct error *),
+                          struct error *error) {
+    for (size_t i = 0; i < COUNT_OF(builder->sides); i++)
+        if (builder->sides[i].connection != NULL && !act(builder, &builder->sides[i], error))
+            return false;
+    return true;
+}
+
+static bool build(struct builder *builder, struct error *error) {
+    struct home *home = builder->home;
+    struct side *source = &builder->sides[0], *target = &builder->sides[1];
+    bool other_role = false;
+    if (!check_role(builder, &other_role, error) || !for_each_side(builder, probe, error) ||
+        (source->connection != NULL && !settle_tables(builder, error)))
+        return false;
+    if (source->description.size > 0 &&
+        strcmp(buffer_text(&source->description), buffer_text(&target->description)) == 0)
+        return error_refuse(error, "Give another database as the target.",
+                            "the source and the target are the same: %s",
+                            buffer_text(&source->description));
+    /* A first start that was cut short may have left a slot where this one will not look. */
+    if (!builder->established && (other_role || source->moved || target->moved) &&
+        (!process_stop_all(home, error) || !removal_of_all(home, true, error)))
+        return false;
+    return registry_set(home, ROLE_SETTING, builder->blueprint->role, error) &&
+           for_each_side(builder, store_login, error) &&
+           write_file(builder, &manager_template, buffer_text(&builder->blueprint->link), error) &&
+           add_groups(builder, error) && (!builder->changed || process_stop_all(home, error));
+}
+
+bool blueprint_apply(struct blueprint *blueprint, struct home *home, struct error *error) {
+    struct builder builder = {
+        .blueprint = blueprint,
+        .home = home,
+        .established = blueprint_is_established(home),
+        .sides = {{.alias = "source", .group = EXTRACT_NAME, .connection = blueprint->source},
+                  {.alias = "target", .group = REPLICAT_NAME, .connection = blueprint->target}},
+    };
+    bool built = build(&builder, error);
+    for (size_t i = 0; i < COUNT_OF(builder.sides); i++)
+        buffer_free(&builder.sides[i].description);
+    return built;
+}

@@ -1,0 +1,27 @@
+/* The home that `replicate`, `send` or `receive` wants, and how a real home is brought to it. */
+#pragma once
+
+#include "control/home/home.h"
+
+#define LOCAL_TRAIL "./dirdat/lt"
+#define REMOTE_TRAIL "./dirdat/rt"
+
+/* Each buffer holds the parameter lines that come from the command line. */
+struct blueprint {
+    const char *role;            /* the verb */
+    const char *source, *target; /* connection strings; NULL for the half that runs elsewhere */
+    struct buffer link;          /* in the Manager's file */
+    struct buffer tables;        /* in the Extract's; empty if no option chose any */
+    struct buffer remote_host;   /* in the pump's */
+};
+
+void blueprint_free(struct blueprint *blueprint);
+
+/* The trail that this home writes. The caller frees it. */
+char *blueprint_trail(const struct blueprint *blueprint, const struct home *home);
+/* Whether the first start is over. */
+bool blueprint_is_established(const struct home *home);
+
+/* Checks that the databases can be reached and that the home is not in use for something else,
+ * then writes logins, parameter files and groups. The caller holds the Manager's lock. */
+bool blueprint_apply(struct blueprint *blueprint, struct home *home, struct error *error);

@@ -1,0 +1,223 @@
+/* `strait wait` asks each source where its log ends, and watches the counters of the groups behind
+ * it until the targets have applied that much.
+ *
+ * It is often run right after a command that starts the instance, and may get there first. So what
+ * it finds with no Manager running may be an earlier run's, and is believed only after a moment;
+ * a Manager wipes the abends of the groups that it starts before it shows as running. */
+#include "control/cli/verb.h"
+#include "control/home/presence.h"
+#include "control/home/registry.h"
+#include "dataplane/base/clock.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define PROGRESS_INTERVAL (2 * MILLISECOND)
+#define HEALTH_INTERVAL (20 * MILLISECOND)
+/* How long an old abend, and how long something that should run and does not, is overlooked. */
+#define ABEND_GRACE (2 * SECOND)
+#define ABSENCE_GRACE (10 * SECOND)
+#define LONGEST_TIMEOUT 1e9
+
+struct source {
+    char name[GROUP_NAME_SIZE];
+    struct downstream *downstream;
+    bool marked;
+    struct source_position mark;
+};
+
+struct waiting {
+    const char *folder;
+    struct home *home;
+    int64_t began, began_wall, deadline;
+    int64_t last_whole; /* when nothing was last seen missing */
+    bool trusted;       /* what the counters say is not an earlier run's */
+    struct source *sources;
+    size_t source_count;
+    struct error obstacle; /* why it is not done yet */
+};
+
+enum outcome {
+    OUTCOME_FAILED,
+    OUTCOME_PENDING,
+    OUTCOME_DONE,
+};
+
+/* A home with no Extract asks through its collectors. */
+static void choose_sources(struct waiting *waiting, const struct group_list *groups) {
+    for (enum group_kind kind = GROUP_EXTRACT; kind <= GROUP_COLLECTOR && waiting->sources == NULL;
+         kind += GROUP_COLLECTOR - GROUP_EXTRACT) {
+        for (const struct group *group = groups->items; group < groups->items + groups->count;
+             group++) {
+            if (group->kind != kind || group->task)
+                continue;
+            struct source *source = &ARRAY_PUSH(waiting->sources, waiting->source_count);
+            *source = (struct source){.downstream = downstream_open(waiting->home, group->output)};
+            memcpy(source->name, group->name, sizeof source->name);
+        }
+    }
+}
+
+static bool has_abended(const struct waiting *waiting, const struct presence_state *state) {
+    return state->status.phase == GROUP_ABENDED && !state->killed &&
+           (waiting->trusted || state->status.updated >= waiting->began_wall);
+}
+
+/* Fails on an abend, and otherwise notes the first thing that is in the way. */
+static bool check_groups(struct waiting *waiting, const struct group_list *groups, bool managed,
+                         struct error *error) {
+    bool whole = managed || groups->count > 0;
+    for (size_t i = groups->count; i-- > 0;) {
+        const struct group *group = &groups->items[i];
+        struct presence_state state;
+        presence_read(waiting->home, group->name, &state);
+        if (group->task || state.status.phase == GROUP_RUNNING)
+            continue;
+        whole &= state.alive || (managed && !state.killed);
+        waiting->obstacle = state.status.error;
+        if (waiting->obstacle.code == ERROR_NONE)
+            error_set(&waiting->obstacle, ERROR_FAILED, "%s",
+                      state.alive ? "it is starting" : "it is not running");
+        error_wrap(&waiting->obstacle, "%s %s%s", group_program(group->kind), group->name,
+                   state.status.phase == GROUP_ABENDED ? " abended" : "");
+        if (has_abended(waiting, &state)) {
+            *error = waiting->obstacle;
+            return false;
+        }
+    }
+    if (whole)
+        waiting->last_whole = clock_steady();
+    return true;
+}
+
+static bool check_home(struct waiting *waiting, struct error *error) {
+    struct presence_state manager;
+    presence_read(waiting->home, MANAGER_NAME, &manager);
+    if (manager.status.phase == GROUP_STARTING) {
+        waiting->trusted = false;
+        waiting->last_whole = clock_steady();
+        error_set(&waiting->obstacle, ERROR_FAILED, "the instance is still starting");
+        return true;
+    }
+    waiting->trusted = manager.alive || clock_steady() - waiting->began >= ABEND_GRACE;
+    if (has_abended(waiting, &manager)) {
+        *error = manager.status.error;
+        return false;
+    }
+    AUTO_GROUPS groups = {0};
+    if (!registry_list(waiting->home, &groups, error))
+        return false;
+    choose_sources(waiting, &groups);
+    error_set(&waiting->obstacle, ERROR_FAILED, "%s",
+              waiting->sources != NULL ? "the target has not caught up"
+                                       : "nothing in this home captures or receives changes");
+    return check_groups(waiting, &groups, manager.alive, error);
+}
+
+static bool check_health(struct waiting *waiting, struct error *error) {
+    if (waiting->home == NULL)
+        waiting->home = home_open(waiting->folder, false, &waiting->obstacle);
+    if (waiting->home != NULL && !check_home(waiting, error))
+        return false;
+    bool unusable = waiting->home == NULL && waiting->obstacle.code != ERROR_MISSING;
+    if (!unusable && clock_steady() - waiting->last_whole < ABSENCE_GRACE)
+        return true;
+    *error = waiting->obstacle;
+    if (error->hint[0] == '\0')
+        error_hint(error, "Start the instance, and wait again.");
+    return false;
+}
+
+static enum outcome take_mark(struct waiting *waiting, struct source *source, struct error *error) {
+    int64_t timeout = MAX(waiting->deadline - clock_steady(), SECOND);
+    json_auto_t *reply = home_tell(waiting->home, source->name, "source.mark", timeout, error);
+    if (reply == NULL)
+        return error_is_retryable(error) ? OUTCOME_PENDING : OUTCOME_FAILED;
+    source->marked = source_position_parse(request_member(reply, "position"), &source->mark);
+    if (!source->marked)
+        error_set(error, ERROR_FAILED, "%s did not give the source's position", source->name);
+    return source->marked ? OUTCOME_DONE : OUTCOME_FAILED;
+}
+
+static enum outcome follow(struct waiting *waiting, struct source *source, struct error *error) {
+    if (!source->marked && take_mark(waiting, source, error) == OUTCOME_FAILED)
+        return OUTCOME_FAILED;
+    struct progress progress;
+    downstream_read(source->downstream, &progress);
+    if (source->marked && !progress.loading &&
+        source_position_compare(progress.applied.source, source->mark) >= 0)
+        return OUTCOME_DONE;
+    if (progress.loading && strstr(waiting->obstacle.message, "caught up") != NULL)
+        error_set(&waiting->obstacle, ERROR_FAILED, "the load is not complete");
+    if (progress.failure.code == ERROR_NONE || !waiting->trusted)
+        return OUTCOME_PENDING;
+    *error = progress.failure;
+    return OUTCOME_FAILED;
+}
+
+static bool wait_for_targets(struct waiting *waiting, struct error *error) {
+    for (int64_t health_due = 0;; usleep(PROGRESS_INTERVAL)) {
+        if (clock_steady() >= health_due) {
+            if (!check_health(waiting, error))
+                return false;
+            health_due = clock_steady() + HEALTH_INTERVAL;
+        }
+        enum outcome outcome = waiting->sources != NULL ? OUTCOME_DONE : OUTCOME_PENDING;
+        for (size_t i = 0; i < waiting->source_count && outcome != OUTCOME_FAILED; i++) {
+            enum outcome own = follow(waiting, &waiting->sources[i], error);
+            outcome = MIN(outcome, own);
+        }
+        if (outcome != OUTCOME_PENDING)
+            return outcome == OUTCOME_DONE;
+        if (clock_steady() >= waiting->deadline) {
+            *error = waiting->obstacle;
+            return error_wrap(error, "timed out after %.1f seconds",
+                              (double)(clock_steady() - waiting->began) / SECOND);
+        }
+    }
+}
+
+static bool run_wait(const struct arguments *arguments, struct error *error) {
+    const char *text = arguments_value(arguments, "timeout");
+    char *end = NULL;
+    double timeout = text != NULL ? strtod(text, &end) : LONGEST_TIMEOUT;
+    if (text != NULL && (end == text || *end != '\0' || !(timeout >= 0)))
+        return error_set(error, ERROR_USAGE, "--timeout takes a number of seconds, not \"%s\"",
+                         text);
+    struct waiting waiting = {
+        .folder = arguments->home,
+        .began = clock_steady(),
+        .began_wall = clock_wall(),
+        .deadline = clock_steady() + (int64_t)(MIN(timeout, LONGEST_TIMEOUT) * SECOND),
+        .last_whole = clock_steady(),
+    };
+    bool done = wait_for_targets(&waiting, error);
+    if (arguments_has(arguments, "json")) {
+        json_auto_t *report = json_pack("{s:b,s:f,s:o}", "caught_up", done, "seconds",
+                                        (double)(clock_steady() - waiting.began) / SECOND, "error",
+                                        done ? json_null() : request_text(error->message));
+        json_dumpf(report, stdout, JSON_REAL_PRECISION(9));
+        putchar('\n');
+    }
+    for (size_t i = 0; i < waiting.source_count; i++)
+        downstream_close(waiting.sources[i].downstream);
+    free(waiting.sources);
+    home_close(waiting.home);
+    return done;
+}
+
+const struct verb verb_wait = {
+    .name = "wait",
+    .summary = "Wait until the target has all that the source has committed",
+    .description =
+        "Exits 0 once the load is complete, indexes included, and all that the source committed\n"
+        "before the call is committed on the target. It waits for an instance that is still\n"
+        "starting, and fails at once with the cause if a group has stopped on an error.",
+    .options =
+        (const struct verb_option[]){
+            {.name = "timeout", .value = "SECONDS", .help = "Fail after this long"},
+            OPTION_JSON,
+            {0},
+        },
+    .run = run_wait,
+};

@@ -1,0 +1,94 @@
+#include "control/manager/removal.h"
+
+#include "control/home/credentials.h"
+#include "control/home/presence.h"
+#include "control/home/registry.h"
+#include "control/workers/setup.h"
+#include "dataplane/base/log.h"
+#include "dataplane/trail/files.h"
+
+#include <dirent.h>
+#include <ftw.h>
+#include <stdio.h>
+
+#pragma weak driver_for
+
+#define OPEN_FOLDER_LIMIT 8
+
+bool removal_from_database(struct home *home, const struct group *group, struct error *error) {
+    if (group->kind != GROUP_EXTRACT && group->kind != GROUP_REPLICAT)
+        return true;
+    struct config *config = setup_config(home, group, error);
+    if (config == NULL)
+        return false;
+    struct endpoint endpoint;
+    bool removed = setup_endpoint(home, group, config, &endpoint, error);
+    if (removed) {
+        const struct driver *driver = driver_for(endpoint.connection);
+        removed = (group->kind == GROUP_EXTRACT ? driver->remove_source
+                                                : driver->remove_target)(&endpoint, error);
+    }
+    config_free(config);
+    return removed;
+}
+
+static int remove_entry(const char *path, UNUSED const struct stat *facts, UNUSED int kind,
+                        UNUSED struct FTW *place) {
+    return remove(path);
+}
+
+/* A group's own files and folders are called GROUP.something. */
+static bool remove_own_files(struct home *home, const char *folder, const char *name,
+                             struct error *error) {
+    AUTO_FREE char *path = home_path(home, "%s", folder);
+    DIR *listing = opendir(path);
+    if (listing == NULL)
+        return error_system(error, "cannot read %s", path);
+    bool removed = true;
+    for (const struct dirent *entry; removed && (entry = readdir(listing)) != NULL;) {
+        if (strncmp(entry->d_name, name, strlen(name)) != 0 || entry->d_name[strlen(name)] != '.')
+            continue;
+        AUTO_FREE char *own = memory_printf("%s/%s", path, entry->d_name);
+        removed = nftw(own, remove_entry, OPEN_FOLDER_LIMIT, FTW_DEPTH | FTW_PHYS) == 0 ||
+                  error_system(error, "cannot remove %s", own);
+    }
+    closedir(listing);
+    return removed;
+}
+
+bool removal_forget_group(struct home *home, const char *name, struct error *error) {
+    return remove_own_files(home, "dirchk", name, error) && registry_delete(home, name, error);
+}
+
+static bool clear_databases(struct home *home, const struct group_list *groups, bool force,
+                            struct error *error) {
+    for (const struct group *group = groups->items; group < groups->items + groups->count;
+         group++) {
+        if (removal_from_database(home, group, error))
+            continue;
+        error_wrap(error, "cannot take away what %s added to the %s", group->name,
+                   group->kind == GROUP_EXTRACT ? "source" : "target");
+        if (!force)
+            return error_hint(error,
+                              "Run \"strait remove\" again when the database can be "
+                              "reached. If it is gone for good, add --force.");
+        log_failure(LOG_LEVEL_WARNING, EVENT_COMMAND, error);
+    }
+    return true;
+}
+
+bool removal_of_all(struct home *home, bool force, struct error *error) {
+    AUTO_GROUPS groups = {0};
+    AUTO_FREE char *role = NULL;
+    if (!registry_list(home, &groups, error) ||
+        !registry_setting(home, ROLE_SETTING, &role, error) ||
+        !clear_databases(home, &groups, force, error))
+        return false;
+    if (role == NULL)
+        return true;
+    for (const struct group *group = groups.items; group < groups.items + groups.count; group++)
+        if ((group->output[0] != '\0' && !trail_delete(group->output, error)) ||
+            !removal_forget_group(home, group->name, error))
+            return false;
+    return credentials_delete_all(home, error) && registry_set(home, ROLE_SETTING, NULL, error);
+}
