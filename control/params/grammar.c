@@ -137,7 +137,9 @@ KEYWORD_READER(read_flag) {
 }
 
 KEYWORD_READER(read_switch) {
-    return read_flag(parser, keyword, (char *)&parser->switches + keyword->offset);
+    struct rule_switches *switches =
+        parser->draft != NULL ? &parser->draft->rule.switches : &parser->switches;
+    return read_flag(parser, keyword, (char *)switches + keyword->offset);
 }
 
 KEYWORD_READER(read_variant) {

@@ -4,7 +4,7 @@
 
 #include "control/params/config.h"
 #include "control/params/phrase.h"
-#include "dataplane/base/buffer.h"
+#include "dataplane/flow/clauses.h"
 
 #define DEFAULT_PORT 7809
 
@@ -49,6 +49,7 @@ struct keyword {
     const char *help;   /* what it does; for any other standing, the reason or the remedy */
 };
 
+#define SWITCH(field) read_switch, offsetof(struct rule_switches, field)
 #define NEEDLESS(reason) .standing = STANDING_NEEDLESS, .help = (reason)
 #define UNAVAILABLE(remedy) .standing = STANDING_UNAVAILABLE, .help = (remedy)
 #define REFUSED(remedy) .standing = STANDING_REFUSED, .help = (remedy)
@@ -61,6 +62,12 @@ struct match {
     struct place place;
 };
 
+struct rule_draft {
+    struct table_rule rule;
+    struct clauses clauses;
+    bool is_exception;
+};
+
 struct parser {
     struct phrase phrase; /* over one statement */
     struct config *config;
@@ -71,6 +78,7 @@ struct parser {
     int remote_port;
     struct selection shared; /* an Extract's lines before its first trail */
     bool wildcards_only;
+    struct rule_draft *draft; /* the TABLE or MAP line being read, or NULL */
 };
 
 extern const struct keyword parameters[], rule_clauses[], login_options[], link_options[];
@@ -87,6 +95,8 @@ bool parse_group(struct parser *parser, const struct keyword *table, void *targe
 /* A problem at the keyword that was read last. Returns false. */
 bool parser_report(struct parser *parser, enum severity severity, const char *format, ...)
     PRINTF_LIKE(3, 4);
+/* SQL in one or more quoted pieces, or NULL. */
+const char *parse_statement_text(struct parser *parser);
 /* A word in upper case, or NULL. */
 const char *parse_upper(struct parser *parser, const char *what);
 
@@ -113,6 +123,11 @@ keyword_reader read_rule, read_exclusion, read_wildcards_only, read_error_rule;
 
 extern const struct keyword capture_options[], database_options[];
 
+/* Readers for one clause each. */
+keyword_reader read_assignments, read_lookup, read_events;
+
+/* Reads all that follows the tables of a TABLE or MAP line. */
+bool parse_clauses(struct parser *parser, struct table_rule *rule);
 /* The selection that a TABLE or MAP line read now would join. */
 struct selection *parser_selection(struct parser *parser);
 

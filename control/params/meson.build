@@ -1,8 +1,11 @@
 # Keyword tables leave most fields zero.
 params = declare_dependency(dependencies: flow,
   link_with: static_library('params', files(
+    'action_clauses.c',
+    'clauses.c',
     'config.c',
     'expand.c',
+    'formula.c',
     'grammar.c',
     'group_parameters.c',
     'lexer.c',

@@ -2,7 +2,6 @@
 #include "control/params/grammar.h"
 
 #define CONFIG(field) offsetof(struct config, field)
-#define SWITCH(field) read_switch, offsetof(struct rule_switches, field)
 
 // clang-format off
 const struct keyword parameters[] = {

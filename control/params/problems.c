@@ -3,6 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+const char *place_format(struct arena *arena, struct place place) {
+    return arena_printf(arena, "%s:%d:%d", place.file, place.line, place.column);
+}
+
 bool problems_add_list(struct problems *problems, enum severity severity, struct place place,
                        const char *format, va_list arguments) {
     if (problems->totals[severity]++ >= PROBLEM_LIMIT)

@@ -13,6 +13,9 @@ struct place {
     int line, column;
 };
 
+/* file:line:column */
+const char *place_format(struct arena *arena, struct place place);
+
 enum severity {
     SEVERITY_NOTICE,  /* accepted, and nothing needs doing */
     SEVERITY_WARNING, /* well written, but a group refuses to start on it */

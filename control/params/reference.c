@@ -40,6 +40,17 @@ static bool belongs(const struct section *section, const struct keyword *keyword
            (scopes & ~section->most_scopes) == 0;
 }
 
+static void describe_functions(struct buffer *out) {
+    buffer_put_text(out, "\n### Functions\n\n| Function | Value |\n|---|---|\n");
+    for (const struct function *function = functions; function->name != NULL; function++) {
+        if (function->help == NULL)
+            continue;
+        AUTO_FREE char *name = memory_printf("@%s", function->name);
+        put_row(out, &(struct keyword){name, .help = function->help,
+                                       .syntax = function->most > 0 ? function->syntax : NULL});
+    }
+}
+
 void grammar_describe(struct buffer *out) {
     static const char *const headings[] = {"Meaning", "Why", "Remedy", "Why"};
     static const struct section sections[] = {
@@ -61,4 +72,5 @@ void grammar_describe(struct buffer *out) {
             if (belongs(section, keyword))
                 put_row(out, keyword);
     }
+    describe_functions(out);
 }

@@ -1,4 +1,4 @@
-/* TABLE and MAP lines, their exclusions, and REPERROR. */
+/* TABLE and MAP lines and their exclusions. */
 #include "control/params/grammar.h"
 
 struct selection *parser_selection(struct parser *parser) {
@@ -35,28 +35,18 @@ KEYWORD_READER(read_wildcards_only) {
     return true;
 }
 
-KEYWORD_READER(read_error_rule) {
-    return pass_rest(parser, keyword, field);
-}
-
-static KEYWORD_READER(read_target) {
-    return phrase_pattern(&parser->phrase, field);
-}
-
-const struct keyword rule_clauses[] = {
-    {"TARGET", read_target, offsetof(struct table_rule, target), .syntax = "tables",
-     .help = "The name on the target; a * stands for the name on the source"},
-    {"COLS COLSEXCEPT KEYCOLS WHERE FILTER COLMAP TOKENS", pass_value,
-     UNAVAILABLE("every change is replicated as it is")},
-    {0},
-};
-
 KEYWORD_READER(read_rule) {
     struct arena *arena = &parser->config->arena;
-    struct place place = parser->match.place;
     struct selection *selection = parser_selection(parser);
     struct table_rule *rule = ARENA_PUSH(arena, selection->rules, selection->rule_count);
-    rule->place = arena_printf(arena, "%s:%d:%d", place.file, place.line, place.column);
+    struct match start = parser->match;
+    rule->place = place_format(arena, start.place);
     rule->switches = parser->switches;
-    return read_source(parser, &rule->source) && parse_options(parser, rule_clauses, rule);
+    if (!read_source(parser, &rule->source) || !parse_clauses(parser, rule))
+        return false;
+    parser->match = start;
+    if (rule->clauses != NULL && rule->clauses->exceptions_only && selection->rule_count == 1)
+        return parser_report(parser, SEVERITY_ERROR,
+                             "an EXCEPTIONSONLY MAP must follow the MAP whose failures it takes");
+    return true;
 }

@@ -1,5 +1,12 @@
-flow_needs = [trail]
+flow_needs = [trail, dependency('gmp')]
 flow = declare_dependency(dependencies: flow_needs,
   link_with: static_library('flow', files(
+    'decimal.c',
+    'expression.c',
+    'functions.c',
+    'logic_functions.c',
+    'moment.c',
+    'record_functions.c',
     'selection.c',
-  ), dependencies: flow_needs))
+    'text_functions.c',
+  ), c_args: '-Wno-missing-field-initializers', dependencies: flow_needs))

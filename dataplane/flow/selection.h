@@ -29,6 +29,9 @@ enum error_action {
     ACTION_TRANSACTION_EXCEPTION,
 };
 
+#define STATE_NO_ROW "02000"
+#define STATE_DUPLICATE "23505"
+
 /* One REPERROR. */
 struct error_rule {
     const char *state; /* a SQLSTATE, or NULL for DEFAULT */

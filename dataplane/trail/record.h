@@ -106,5 +106,13 @@ static inline bool value_equal(struct value a, struct value b) {
            (a.kind != VALUE_TEXT || (a.size == b.size && memcmp(a.text, b.text, a.size) == 0));
 }
 
+static inline bool record_changes_key(const struct record *record) {
+    for (size_t i = 0; record->before != NULL && i < record->table->column_count; i++)
+        if (record->table->columns[i].key && value_is_known(record->after[i]) &&
+            !value_equal(record->before[i], record->after[i]))
+            return true;
+    return false;
+}
+
 /* The text of the record's token of that name, or "". */
 const char *record_token(const struct record *record, const char *name);
