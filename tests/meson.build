@@ -21,3 +21,4 @@ foreach name, needs : unit_tests
 endforeach
 
 executable('link-tool', 'tools/link_tool.c', dependencies: [home, trail])
+executable('long-wire', 'tools/long_wire.c', dependencies: port)

@@ -22,7 +22,8 @@ bool collector_accepts(const struct collector *collector, const struct hello *he
 void collector_detach(struct collector *collector, const struct error *refusal) {
     channel_close(&collector->channel, refusal);
     buffer_free(&collector->backlog);
-    collector->backlog_start = 0;
+    buffer_free(&collector->draining);
+    collector->drained = 0;
 }
 
 static bool follow_writer(struct collector *collector, struct error *error) {
@@ -46,7 +47,7 @@ void collector_attach(struct collector *collector, struct channel channel,
 }
 
 static size_t backlog_size(const struct collector *collector) {
-    return collector->backlog.size - collector->backlog_start;
+    return collector->draining.size - collector->drained + collector->backlog.size;
 }
 
 static bool take(struct collector *collector, const struct frame *frame, struct error *error) {
@@ -59,7 +60,13 @@ static bool take(struct collector *collector, const struct frame *frame, struct 
 
 static bool drain_backlog(struct collector *collector, struct error *error) {
     while (backlog_size(collector) > 0) {
-        struct frame frame = {.bytes = collector->backlog.data + collector->backlog_start};
+        if (collector->drained == collector->draining.size) {
+            struct buffer empty = collector->draining;
+            collector->draining = collector->backlog;
+            collector->backlog = empty;
+            collector->backlog.size = collector->drained = 0;
+        }
+        struct frame frame = {.bytes = collector->draining.data + collector->drained};
         if (!frame_decode_header(frame.bytes, &frame.header, error))
             return false;
         frame.size = FRAME_HEADER_SIZE + (size_t)frame.header.stored_size;
@@ -67,11 +74,7 @@ static bool drain_backlog(struct collector *collector, struct error *error) {
             break;
         if (!take(collector, &frame, error))
             return false;
-        collector->backlog_start += frame.size;
-    }
-    if (collector->backlog_start > backlog_size(collector)) {
-        buffer_consume(&collector->backlog, collector->backlog_start);
-        collector->backlog_start = 0;
+        collector->drained += frame.size;
     }
     return true;
 }

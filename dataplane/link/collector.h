@@ -16,8 +16,10 @@ struct collector {
 
     struct channel channel; /* its stream is NULL while no pump is connected */
     struct hello hello;
-    struct buffer backlog; /* checked frames that the writer has had no room for */
-    size_t backlog_start;
+    /* Checked frames that the writer has had no room for: those of `draining` from `drained` on,
+     * and then those of `backlog`. The two change places, so that no frame is moved. */
+    struct buffer draining, backlog;
+    size_t drained;
     struct receipt told; /* what the pump has been told */
     uint64_t taken;
     struct progress reported;

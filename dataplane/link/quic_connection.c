@@ -14,6 +14,7 @@
 #define ONLY_STREAM 0 /* the client's first bidirectional one */
 #define FLOW_WINDOW (64 * MIB)
 #define TURN_BYTES (256 * KIB)
+#define PACKETS_PER_ACK 16 /* or fewer, after an eighth of a round trip */
 #define KEEP_ALIVE SECOND
 #define FIRST_ANSWER_TIME SECOND /* redials sooner than QUIC's own back-off would */
 #define NUDGE_INTERVAL (250 * MILLISECOND)
@@ -132,6 +133,7 @@ static ngtcp2_settings choose_settings(const struct port *port, int64_t now) {
     settings.handshake_timeout = nanoseconds(STREAM_SILENCE_LIMIT);
     /* BBR does not take random loss for congestion. A ring has neither loss nor a steady delay. */
     settings.cc_algo = port->shared_memory ? NGTCP2_CC_ALGO_CUBIC : NGTCP2_CC_ALGO_BBR;
+    settings.ack_thresh = PACKETS_PER_ACK;
     settings.max_tx_udp_payload_size = port->payload_limit;
     /* ngtcp2 probes no further than a standard MTU; see packet_size. */
     settings.no_pmtud = port->payload_limit > PORT_STANDARD_MTU;

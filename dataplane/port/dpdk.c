@@ -9,7 +9,7 @@
 #include <rte_ip.h>
 #include <rte_random.h>
 
-#define SHORTEST_NAP 50
+#define SHORTEST_NAP 100
 #define LONGEST_NAP (10 * MILLISECOND)
 #define QUEUED_LIMIT (2 * PORT_BURST) /* leaves room for the stack's own frames */
 #define EPHEMERAL_PORTS 49152

@@ -3,9 +3,9 @@ import filecmp
 import json
 import os
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Iterator, Optional
 
 from tests.rig.home import Home, program
 from tests.rig.network import INTERFACE, namespace_pair
@@ -19,6 +19,21 @@ AF_PACKET = f"net_af_packet0,iface={INTERFACE}"
 
 def tool(name: str) -> Path:
     return program("strait").parents[2] / "tests" / name
+
+
+@contextmanager
+def long_wire(round_trip_ms: int, loss_percent: float, megabits: int) -> Iterator[tuple[str, str]]:
+    """Like namespace_pair, with delay, loss in both directions and a bottleneck between them."""
+    with namespace_pair() as (near, far):
+        run("ip", "-netns", near, "link", "delete", INTERFACE)
+        command = words(["ip", "netns", "exec", near, tool("long-wire"), INTERFACE, "far",
+                         round_trip_ms, str(loss_percent), megabits])
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as wire:
+            assert wire.stdout and wire.stdout.readline(), "the wire did not start"
+            run("ip", "-netns", near, "link", "set", "far", "netns", far, "name", INTERFACE)
+            for name in near, far:
+                run("ip", "-netns", name, "link", "set", INTERFACE, "txqueuelen", 10000, "up")
+            yield near, far
 
 
 class Host(Home):
@@ -100,16 +115,17 @@ class Pair:
     """A sending host with the pump P, and a receiving host. Neither has been launched.
 
     Each side's transport is one of TRANSPORTS; "veth-quic" and "veth-tcp" are the kernel's, in a
-    network namespace. `options` go on both LINK lines."""
+    network namespace. `options` go on both LINK lines; `wire` names namespaces to use."""
 
     def __init__(self, stack: ExitStack, folder: Path, near: str, far: Optional[str] = None,
-                 options: str = "", far_lines: str = "") -> None:
+                 options: str = "", far_lines: str = "",
+                 wire: Optional[tuple[str, str]] = None) -> None:
         self.folder, self.port = folder, free_port()
         self.sender, self.receiver = Host(folder / "sender"), Host(folder / "receiver")
         self.address = "127.0.0.1" if near in ("tcp", "quic") else FAR
         self.namespaces = ("", "")
         if near == "af_packet" or near.startswith("veth"):
-            self.namespaces = stack.enter_context(namespace_pair())
+            self.namespaces = wire or stack.enter_context(namespace_pair())
         stack.push(self.sender)
         stack.push(self.receiver)
         self.sender.run("keygen", self.sender.key)

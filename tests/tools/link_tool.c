@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #define USAGE                                                                                      \
     "usage: link-tool HOME make | add KIND NAME TRAIL | fill TRAIL FRAMES FRAME_BYTES FILE_BYTES " \
@@ -47,13 +48,29 @@ static bool start_file(struct trail_writer *writer, struct buffer *bytes, struct
     return append(writer, bytes, error);
 }
 
-/* The bodies are random, as compressed ones are. */
+/* Random bytes; or, for a size of 0, a full frame's worth of rows like pgbench's, compressed. */
+static size_t make_body(size_t size, struct buffer *body) {
+    if (size > 0) {
+        arc4random_buf(buffer_reserve(body, size), size);
+        return body->size = size;
+    }
+    AUTO_BUFFER rows = {0};
+    while (rows.size < MIB) {
+        long account = lrand48() % 1000000, delta = lrand48() % 10001 - 5000;
+        buffer_printf(&rows, "U %ld %ld %ld %84s", account, account / 100000, delta, "");
+        buffer_printf(&rows, "U %ld %ld U %ld %ld", account % 100, delta * 31, account % 10, delta);
+        buffer_printf(&rows, "I %ld %ld 2030-01-01 12:00:00.%06zu", account, delta, rows.size / 8);
+    }
+    body->size = ZSTD_compress(buffer_reserve(body, MIB), MIB, rows.data, rows.size, 1);
+    return rows.size;
+}
+
 static bool fill(struct home *home, char **words, struct error *error) {
     AUTO_FREE char *prefix = home_path(home, "%s", words[0]);
-    size_t count = strtoul(words[1], NULL, 10), size = strtoul(words[2], NULL, 10);
-    AUTO_FREE uint8_t *body = memory_zeroed(1, size);
+    AUTO_BUFFER body = {0};
     AUTO_BUFFER bytes = {0};
-    arc4random_buf(body, size);
+    size_t count = strtoul(words[1], NULL, 10);
+    size_t raw_size = make_body(strtoul(words[2], NULL, 10), &body);
     struct trail_writer *writer =
         trail_writer_open(&(struct trail_writer_options){.prefix = prefix, .node = -1}, error);
     bool working = writer != NULL;
@@ -65,10 +82,10 @@ static bool fill(struct home *home, char **words, struct error *error) {
         struct frame_header header = {.kind = FRAME_CHANGES,
                                       .file = end.file,
                                       .offset = end.offset,
-                                      .raw_size = (uint32_t)size,
+                                      .raw_size = (uint32_t)raw_size,
                                       .transactions = 1,
                                       .time = clock_wall()};
-        frame_encode(&bytes, header, body, size);
+        frame_encode(&bytes, header, body.data, body.size);
         working = working && append(writer, &bytes, error);
     }
     trail_writer_close(writer);
