@@ -22,3 +22,4 @@ endforeach
 
 executable('link-tool', 'tools/link_tool.c', dependencies: [home, trail])
 executable('long-wire', 'tools/long_wire.c', dependencies: port)
+subdir('sim')

@@ -164,7 +164,9 @@ static bool start_thread(struct trail_writer *writer, struct error *error) {
 
 static bool start(struct trail_writer *writer, const struct trail_writer_options *options,
                   struct error *error) {
-    if (!place(writer, options, error))
+    if (options->disk != NULL) /* with no thread, there is nothing to place */
+        writer->filling = writer->memory = memory_resize(NULL, BUFFER_COUNT, TRAIL_WRITER_ROOM);
+    else if (!place(writer, options, error))
         return false;
     struct disk *disk = options->disk != NULL ? options->disk : open_own_disk(writer);
     if (!trail_store_open(&writer->store, disk, options->prefix, options->counters, error))
@@ -201,7 +203,10 @@ void trail_writer_close(struct trail_writer *writer) {
 
     trail_store_close(&writer->store);
     disk_free(writer->own_disk);
-    placement_release(writer->placement, writer->memory, BUFFER_COUNT * TRAIL_WRITER_ROOM);
+    if (writer->placement != NULL)
+        placement_release(writer->placement, writer->memory, BUFFER_COUNT * TRAIL_WRITER_ROOM);
+    else
+        free(writer->memory);
     placement_free(writer->placement);
     close(writer->bell);
     stop_free(writer->closing);

@@ -44,7 +44,7 @@ bool trail_writer_append(struct trail_writer *writer, const struct frame *frame,
 bool trail_writer_durable(struct trail_writer *writer, struct mark *durable, struct error *error);
 /* Readable when the durable mark has moved, and so room has been made, or the writer failed. */
 int trail_writer_descriptor(const struct trail_writer *writer);
-/* Where the writer's thread and buffers are, and why, in words. */
+/* Where a threaded writer and its buffers are, and why, in words. */
 const char *trail_writer_placement(const struct trail_writer *writer);
 
 /* For a writer without a thread: makes one group commit. False if there was nothing to write or
