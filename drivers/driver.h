@@ -2,6 +2,7 @@
  * data path. Every call makes its own connection and may run on any thread. */
 #pragma once
 
+#include "dataplane/base/log.h"
 #include "dataplane/base/mark.h"
 #include "dataplane/flow/selection.h"
 
@@ -33,10 +34,19 @@ struct findings {
 
 void findings_add(struct findings *findings, enum finding_level level, const char *subject,
                   const char *remedy, const char *format, ...) PRINTF_LIKE(5, 6);
+void findings_add_error(struct findings *findings, const char *subject, const struct error *error);
+/* The first problem, or NULL. */
+const struct finding *findings_problem(const struct findings *findings);
+/* Fails with the first problem. */
+bool findings_pass(const struct findings *findings, struct error *error);
+/* Logs the warnings. */
+void findings_log(const struct findings *findings, enum log_event event);
 void findings_free(struct findings *findings);
 
 struct driver {
     const char *name;
+    const struct capture_driver *capture; /* NULL if it cannot be a source */
+    const struct apply_driver *apply;
     /* Connects and no more. `description` gets the database, host and port, without secrets. */
     bool (*probe)(const char *connection, struct buffer *description, struct error *error);
     /* Runs the checks that precede a first start, and changes nothing. Either side may be NULL. */

@@ -4,6 +4,10 @@
 #include "control/cli/verb.h"
 
 static bool run_group(struct worker *worker, struct error *error) {
+    if (worker->group.kind == GROUP_EXTRACT)
+        return extract_run(worker, error);
+    if (worker->group.kind == GROUP_REPLICAT)
+        return replicat_run(worker, error);
     return error_set(error, ERROR_FAILED, "%s does not run as a process", worker->group.name);
 }
 

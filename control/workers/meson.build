@@ -1,6 +1,8 @@
 workers_needs = [home, params, drivers, base]
 workers = declare_dependency(dependencies: workers_needs,
   link_with: static_library('workers', files(
+    'extract.c',
+    'replicat.c',
     'setup.c',
     'statistics.c',
     'worker.c',

@@ -137,6 +137,11 @@ void counters_set(struct counters *counters, enum counter counter, uint64_t valu
         atomic_store_explicit(&counters->shared->values[counter], value, memory_order_relaxed);
 }
 
+void counters_reset_load(struct counters *counters) {
+    for (enum counter counter = COUNTER_LOAD_TABLES; counter <= COUNTER_LOAD_BYTES_DONE; counter++)
+        counters_set(counters, counter, 0);
+}
+
 uint64_t counters_get(const struct counters *counters, enum counter counter) {
     return atomic_load_explicit(&counters->shared->values[counter], memory_order_relaxed);
 }

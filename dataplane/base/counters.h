@@ -87,6 +87,8 @@ void counters_close(struct counters *counters);
 /* These two accept NULL and then do nothing. */
 void counters_add(struct counters *counters, enum counter counter, uint64_t amount);
 void counters_set(struct counters *counters, enum counter counter, uint64_t value);
+/* Zeroes the progress of a load, as a new one starts. */
+void counters_reset_load(struct counters *counters);
 uint64_t counters_get(const struct counters *counters, enum counter counter);
 
 /* Finds or adds a table's counters, which stay in place until counters_close. Never NULL. */

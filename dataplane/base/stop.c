@@ -32,6 +32,15 @@ void bell_clear(int bell) {
     eventfd_read(bell, &rings);
 }
 
+pthread_t thread_start(void *(*run)(void *context), void *context) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run, context) != 0) {
+        fputs("strait: cannot start a thread\n", stderr);
+        abort();
+    }
+    return thread;
+}
+
 struct stop *stop_new(void) {
     struct stop *stop = memory_zeroed(1, sizeof *stop);
     stop->bell = bell_new();

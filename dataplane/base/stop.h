@@ -1,6 +1,7 @@
 /* A request to finish, which any thread may make, test or poll for. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -20,3 +21,6 @@ bool stop_sleep(const struct stop *stop, int64_t duration);
 int bell_new(void);
 void bell_ring(int bell);
 void bell_clear(int bell);
+
+/* Like running out of memory, failing to start a thread aborts. */
+pthread_t thread_start(void *(*run)(void *context), void *context);

@@ -40,6 +40,14 @@ void table_encode(struct buffer *out, const struct table *table) {
     }
 }
 
+bool table_equal(const struct table *a, const struct table *b) {
+    AUTO_BUFFER left = {0};
+    AUTO_BUFFER right = {0};
+    table_encode(&left, a);
+    table_encode(&right, b);
+    return left.size == right.size && memcmp(left.data, right.data, left.size) == 0;
+}
+
 /* The strings point into the scanned bytes. Without an arena, the columns are only checked. */
 static bool parse(struct scan *scan, struct table *table, struct arena *arena) {
     table->schema = scan_string(scan);

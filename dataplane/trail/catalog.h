@@ -12,5 +12,6 @@ void catalog_free(struct catalog *catalog);
 /* The catalog's copy of a definition. */
 const struct table *catalog_add(struct catalog *catalog, const struct table *table);
 void table_encode(struct buffer *out, const struct table *table);
+bool table_equal(const struct table *a, const struct table *b);
 /* NULL if the bytes are not a definition. */
 const struct table *catalog_decode(struct catalog *catalog, struct scan *scan);

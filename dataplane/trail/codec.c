@@ -7,13 +7,6 @@ enum {
     HAS_TEXT = 8
 };
 
-const char *record_token(const struct record *record, const char *name) {
-    for (size_t i = 0; i < record->token_count; i++)
-        if (strcmp(record->tokens[i].name, name) == 0)
-            return record->tokens[i].text;
-    return "";
-}
-
 /* Most records are short, so one byte is set aside for the length and the rest move if need be. */
 static size_t open_record(struct buffer *out, enum record_kind kind) {
     buffer_put_byte(out, 0);

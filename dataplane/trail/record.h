@@ -3,7 +3,7 @@
 #pragma once
 
 #include "dataplane/base/arena.h"
-#include "dataplane/base/mark.h"
+#include "dataplane/base/counters.h"
 
 #define TABLE_COLUMN_LIMIT 4096
 
@@ -116,3 +116,5 @@ static inline bool record_changes_key(const struct record *record) {
 
 /* The text of the record's token of that name, or "". */
 const char *record_token(const struct record *record, const char *name);
+/* The table counter that the record adds to, or TABLE_COUNTER_COUNT. */
+enum table_counter record_counter(const struct record *record);

@@ -1,0 +1,156 @@
+/* An Extract: joins a source driver to the group's trails, and reconnects until it is stopped. */
+#include "control/workers/worker.h"
+
+#include "dataplane/base/clock.h"
+#include "dataplane/trail/files.h"
+#include "drivers/capture.h"
+
+#include <sys/statvfs.h>
+#include <sys/sysinfo.h>
+
+#define BUDGET_CHECK_INTERVAL (20 * MILLISECOND)
+#define ASK_AGAIN_AFTER (20 * MILLISECOND)
+
+struct extract {
+    struct worker *worker;
+    struct outlet_trail *trails;
+    char **prefixes;
+    size_t trail_count;
+    struct downstream *downstream; /* of the first trail */
+    struct outlet *outlet;
+    int64_t budget_checked_at;
+    bool has_room;
+};
+
+static json_t *ask_target(void *context, json_t *request, struct error *error) {
+    struct extract *extract = context;
+    struct worker *worker = extract->worker;
+    json_t *reply;
+    for (int attempt = 0;; attempt++) {
+        reply = home_ask_downstream(worker->home, extract->prefixes[0], request, 0, error);
+        if (reply != NULL || error->code != ERROR_TRANSIENT)
+            break;
+        if (attempt == 50) {
+            log_info(EVENT_TARGET, "waiting for the target: %s", error->message);
+            counters_activity(worker->counters, "waiting for the target, to check it");
+        }
+        if (!stop_sleep(worker->stop, attempt < 50 ? ASK_AGAIN_AFTER : 10 * ASK_AGAIN_AFTER))
+            break;
+    }
+    counters_activity(worker->counters, "%s", "");
+    return reply;
+}
+
+/* The load also yields while the disk is nearly full, so that capture has the rest of it. */
+static bool load_has_room(void *context) {
+    struct extract *extract = context;
+    if (clock_steady() - extract->budget_checked_at < BUDGET_CHECK_INTERVAL)
+        return extract->has_room;
+    extract->budget_checked_at = clock_steady();
+    size_t budget = extract->worker->config->extract.load.budget;
+    AUTO_FREE char *folder = home_path(extract->worker->home, "dirdat");
+    struct progress progress;
+    downstream_read(extract->downstream, &progress);
+    struct error ignored;
+    uint64_t backlog = 0;
+    trail_backlog(extract->prefixes[0], progress.applied.trail, &backlog, &ignored);
+    struct statvfs disk;
+    if (statvfs(folder, &disk) == 0)
+        budget = MIN(budget, (backlog + disk.f_bavail * disk.f_frsize) / 2);
+    return extract->has_room = backlog < budget;
+}
+
+static void tick(UNUSED void *context) {
+}
+
+static bool open_trails(struct extract *extract, struct error *error) {
+    struct worker *worker = extract->worker;
+    const struct extract_config *config = &worker->config->extract;
+    extract->trails = memory_zeroed(config->output_count, sizeof *extract->trails);
+    extract->prefixes = memory_zeroed(config->output_count, sizeof *extract->prefixes);
+    for (size_t i = 0; i < config->output_count; i++) {
+        const struct output_config *output = &config->outputs[i];
+        extract->prefixes[extract->trail_count++] =
+            i == 0 ? memory_text(worker->group.output)
+                   : home_path(worker->home, "%s", output->trail);
+        extract->trails[i] = (struct outlet_trail){
+            .writer = trail_writer_open(
+                &(struct trail_writer_options){
+                    .prefix = extract->prefixes[i], .counters = worker->counters, .node = -1},
+                error),
+            .selection = output->selection,
+            .file_size = output->file_size > 0 ? output->file_size : worker->group.file_size,
+        };
+        if (extract->trails[i].writer == NULL)
+            return false;
+    }
+    extract->downstream = downstream_open(worker->home, extract->prefixes[0]);
+    return true;
+}
+
+static void close_trails(struct extract *extract) {
+    for (size_t i = 0; i < extract->trail_count; i++) {
+        if (extract->trails[i].writer != NULL)
+            trail_writer_close(extract->trails[i].writer);
+        free(extract->prefixes[i]);
+    }
+    if (extract->downstream != NULL)
+        downstream_close(extract->downstream);
+    free(extract->trails);
+    free(extract->prefixes);
+}
+
+static bool capture_once(struct extract *extract, struct error *error) {
+    struct worker *worker = extract->worker;
+    const struct extract_config *config = &worker->config->extract;
+    const struct capture_driver *driver = driver_for(worker->endpoint.connection)->capture;
+    if (driver == NULL)
+        return error_refuse(error, "name a PostgreSQL database", "SOURCEDB cannot be a source");
+    AUTO_FREE char *state_path = home_path(worker->home, "dirchk/%s.source", worker->group.name);
+    AUTO_FREE char *spool_folder = home_path(worker->home, "dirdat");
+    extract->outlet = outlet_new(&(struct outlet_options){.trails = extract->trails,
+                                                          .trail_count = extract->trail_count,
+                                                          .compression = config->compression,
+                                                          .counters = worker->counters,
+                                                          .stop = worker->stop});
+    struct capture_job job = {
+        .source = &worker->endpoint,
+        .state_path = state_path,
+        .spool_folder = spool_folder,
+        .load = {.enabled = config->load.enabled,
+                 .parallelism = config->load.parallelism > 0 ? config->load.parallelism
+                                                             : MIN(MAX(get_nprocs() / 2, 2), 8),
+                 .rate = config->load.rate,
+                 .dump_program = config->load.dump_program},
+        .outlet = extract->outlet,
+        .counters = worker->counters,
+        .stop = worker->stop,
+        .context = extract,
+        .ask_target = ask_target,
+        .load_has_room = load_has_room,
+        .tick = tick,
+    };
+    struct capture *capture = driver->open(&job, error);
+    bool stopped = false;
+    if (capture != NULL) {
+        worker_serve(worker, driver->answer, capture);
+        worker_running(worker);
+        stopped = driver->run(capture, error);
+        worker_serve(worker, NULL, NULL);
+        driver->close(capture);
+    }
+    outlet_free(extract->outlet);
+    return stopped;
+}
+
+bool extract_run(struct worker *worker, struct error *error) {
+    struct extract extract = {.worker = worker};
+    bool fine = open_trails(&extract, error);
+    while (fine && !capture_once(&extract, error) && !stop_requested(worker->stop)) {
+        fine = error_is_retryable(error);
+        if (fine && !stop_sleep(worker->stop, worker_retrying(worker, error)))
+            break;
+    }
+    close_trails(&extract);
+    return fine;
+}

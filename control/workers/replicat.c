@@ -1,0 +1,211 @@
+/* A Replicat: feeds a trail to a target driver, and reconnects until it is stopped. */
+#include "control/workers/worker.h"
+
+#include "dataplane/base/clock.h"
+#include "dataplane/trail/feed.h"
+#include "drivers/apply.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/sysinfo.h>
+
+#define CHECKPOINT_INTERVAL (10 * SECOND)
+
+struct replicat {
+    struct worker *worker;
+    const struct apply_driver *driver;
+    struct catalog *catalog;
+    struct apply *apply;
+    enum {
+        UNSEEN,
+        MAPPED,
+        UNMAPPED
+    } * tables; /* by table number */
+    size_t table_count;
+
+    struct mark recorded; /* in the home, for purging */
+    int64_t recorded_at;
+    atomic_bool refused; /* the checks before a first load have failed, with `refusal` */
+    struct error refusal;
+};
+
+static struct table_counters *counters_of(void *context, const struct table *table) {
+    struct replicat *replicat = context;
+    AUTO_FREE char *name = memory_printf("%s.%s", table->schema, table->name);
+    return counters_table(replicat->worker->counters, name, name);
+}
+
+static void record_checkpoint(struct replicat *replicat, const struct mark *mark) {
+    struct worker *worker = replicat->worker;
+    struct error error;
+    replicat->recorded_at = clock_steady();
+    if (home_write_checkpoint(worker->home, worker->group.name, mark, &error))
+        replicat->recorded = *mark;
+    else
+        log_failure(LOG_LEVEL_WARNING, EVENT_DISK, &error);
+}
+
+static void applied(void *context, const struct mark *mark, bool stored, bool loading) {
+    struct replicat *replicat = context;
+    struct counters *counters = replicat->worker->counters;
+    if (mark->time != 0)
+        counters_set(counters, COUNTER_LAG, (uint64_t)MAX(clock_wall() - mark->time, 0));
+    struct group_status *status = counters_edit(counters);
+    status->done = status->progress.applied = *mark;
+    status->progress.loading = loading;
+    counters_publish(counters);
+    if (stored && mark->trail.identity != 0 &&
+        (mark->trail.identity != replicat->recorded.trail.identity ||
+         mark->trail.file != replicat->recorded.trail.file ||
+         clock_steady() - replicat->recorded_at >= CHECKPOINT_INTERVAL))
+        record_checkpoint(replicat, mark);
+}
+
+static json_t *answer(void *context, json_t *request, struct error *error) {
+    struct replicat *replicat = context;
+    json_t *reply = replicat->driver->answer(&replicat->worker->endpoint, request, error);
+    if (reply == NULL && !error_is_retryable(error) &&
+        strcmp(request_name(request), "target.check") == 0 &&
+        !atomic_exchange(&replicat->refused, true)) {
+        replicat->refusal = *error;
+        stop_request(replicat->worker->stop);
+    }
+    return reply;
+}
+
+static bool is_mapped(struct replicat *replicat, const struct table *table) {
+    if (table == NULL)
+        return true;
+    while (replicat->table_count <= table->number)
+        ARRAY_PUSH(replicat->tables, replicat->table_count) = UNSEEN;
+    if (replicat->tables[table->number] == UNSEEN)
+        replicat->tables[table->number] =
+            selection_takes(&replicat->worker->endpoint.selection, table) ? MAPPED : UNMAPPED;
+    return replicat->tables[table->number] == MAPPED;
+}
+
+static bool give(struct replicat *replicat, struct trail_feed *feed, const struct record *record,
+                 struct error *error) {
+    const struct apply_driver *driver = replicat->driver;
+    if (record->kind == RECORD_BEGIN)
+        return driver->begin(replicat->apply, trail_feed_transaction(feed), trail_feed_spans(feed),
+                             error);
+    if (record->kind == RECORD_COMMIT)
+        return driver->reach(replicat->apply, trail_feed_mark(feed), error);
+    return !is_mapped(replicat, record->table) || driver->add(replicat->apply, record, error);
+}
+
+static bool rest(struct replicat *replicat, struct trail_feed *feed, struct error *error) {
+    int64_t patience;
+    if (!replicat->driver->idle(replicat->apply, &patience, error))
+        return false;
+    struct pollfd watched[] = {
+        {.fd = trail_feed_descriptor(feed), .events = POLLIN},
+        {.fd = replicat->driver->descriptor(replicat->apply), .events = POLLIN},
+        {.fd = stop_descriptor(replicat->worker->stop), .events = POLLIN},
+    };
+    poll(watched, COUNT_OF(watched), (int)(patience / MILLISECOND));
+    return true;
+}
+
+static bool step(struct replicat *replicat, struct trail_feed *feed, struct error *error) {
+    struct record record;
+    switch (trail_feed_next(feed, &record, error)) {
+    case FEED_RECORD:
+        return give(replicat, feed, &record, error);
+    case FEED_MARK:
+        return replicat->driver->reach(replicat->apply, trail_feed_mark(feed), error);
+    case FEED_ABANDONED:
+        return replicat->driver->abandon(replicat->apply, error) &&
+               replicat->driver->reach(replicat->apply, trail_feed_mark(feed), error);
+    case FEED_DRY:
+        return rest(replicat, feed, error);
+    default:
+        return false;
+    }
+}
+
+/* A target that has lost its checkpoint has to be given the whole trail again, or nothing. */
+static struct trail_feed *open_feed(struct replicat *replicat, struct counters *counters,
+                                    struct error *error) {
+    struct mark from = replicat->driver->checkpoint(replicat->apply);
+    if (from.trail.identity == 0)
+        from.trail.identity = replicat->recorded.trail.identity;
+    return trail_feed_open(replicat->worker->group.input, &from, replicat->catalog, counters,
+                           error);
+}
+
+static bool apply_trail(struct replicat *replicat, struct error *error) {
+    struct trail_feed *feed = open_feed(replicat, replicat->worker->counters, error);
+    bool fine = feed != NULL;
+    while (fine && !stop_requested(replicat->worker->stop))
+        fine = step(replicat, feed, error);
+    trail_feed_close(feed);
+    return fine;
+}
+
+/* A reload that was asked for after a fault stands behind the fault in the trail. */
+static bool find_remedy(struct replicat *replicat) {
+    struct error ignored;
+    struct trail_feed *feed = open_feed(replicat, NULL, &ignored);
+    bool found = false;
+    while (feed != NULL && !found && !stop_requested(replicat->worker->stop)) {
+        struct record record;
+        enum feed_step step = trail_feed_next(feed, &record, &ignored);
+        if (step == FEED_FAILED || step == FEED_DRY)
+            break;
+        found = step == FEED_RECORD && record.kind == RECORD_NOTE &&
+                replicat->driver->look_ahead(replicat->apply, &record);
+    }
+    trail_feed_close(feed);
+    return found;
+}
+
+static bool apply_once(struct replicat *replicat, struct error *error) {
+    struct worker *worker = replicat->worker;
+    const struct replicat_config *config = &worker->config->replicat;
+    struct apply_job job = {
+        .target = &worker->endpoint,
+        .catalog = replicat->catalog,
+        .batch_bytes = config->batch_bytes,
+        .row_by_row = config->row_by_row,
+        .load_parallelism =
+            config->load_parallelism > 0 ? config->load_parallelism : MIN(MAX(get_nprocs(), 2), 8),
+        .counters = worker->counters,
+        .stop = worker->stop,
+        .context = replicat,
+        .counters_of = counters_of,
+        .applied = applied,
+    };
+    replicat->apply = replicat->driver->open(&job, error);
+    if (replicat->apply == NULL)
+        return false;
+    worker_running(worker);
+    bool stopped;
+    while (!(stopped = apply_trail(replicat, error)) &&
+           replicat->driver->rewind(replicat->apply, error))
+        continue;
+    if (!stopped && error->code == ERROR_FAILED && find_remedy(replicat))
+        error_set(error, ERROR_TRANSIENT, "a table's changes are skipped up to its reload");
+    replicat->driver->close(replicat->apply);
+    return stopped;
+}
+
+bool replicat_run(struct worker *worker, struct error *error) {
+    struct replicat replicat = {.worker = worker,
+                                .driver = driver_for(worker->endpoint.connection)->apply,
+                                .catalog = catalog_new()};
+    worker_serve(worker, answer, &replicat);
+    bool fine = home_read_checkpoint(worker->home, worker->group.name, &replicat.recorded, error);
+    while (fine && !apply_once(&replicat, error) && !stop_requested(worker->stop)) {
+        fine = error_is_retryable(error);
+        if (fine && !stop_sleep(worker->stop, worker_retrying(worker, error)))
+            break;
+    }
+    worker_serve(worker, NULL, NULL);
+    if (replicat.refused)
+        *error = replicat.refusal;
+    catalog_free(replicat.catalog);
+    free(replicat.tables);
+    return fine && !replicat.refused;
+}

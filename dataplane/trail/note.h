@@ -1,0 +1,27 @@
+/* The names of notes. docs/trail-format.md lists each one's tokens. */
+#pragma once
+
+#include "dataplane/trail/record.h"
+
+/* The note's table will be loaded; until its NOTE_LOAD_BEGIN, its changes mean nothing. */
+#define NOTE_LOAD_PLAN "load.plan"
+/* One object of the schema, as SQL. */
+#define NOTE_LOAD_STEP "load.step"
+/* Rows follow. Changes from here on may or may not be in them. It voids an earlier attempt. */
+#define NOTE_LOAD_BEGIN "load.begin"
+/* The rows are complete, and no later change is in them. The tokens say which earlier ones are. */
+#define NOTE_LOAD_END "load.end"
+
+static inline struct record note_make(const char *name, const struct table *table,
+                                      const struct token *tokens, size_t token_count) {
+    return (struct record){.kind = RECORD_NOTE,
+                           .table = table,
+                           .tokens = tokens,
+                           .token_count = token_count,
+                           .text = name,
+                           .size = strlen(name)};
+}
+
+static inline bool note_is(const struct record *record, const char *name) {
+    return record->kind == RECORD_NOTE && strcmp(record->text, name) == 0;
+}

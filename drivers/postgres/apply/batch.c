@@ -1,0 +1,301 @@
+#include "drivers/postgres/apply/batch.h"
+
+#include "dataplane/base/clock.h"
+#include "drivers/postgres/apply/bound.h"
+#include "drivers/postgres/sql.h"
+
+/* A change larger than this is not worth another copy. */
+#define FOLD_SIZE_LIMIT (4 * MIB)
+#define CARE_TIME (250 * MILLISECOND)
+
+/* Changes to one table that have not been committed. */
+struct count {
+    struct table_counters *counters;
+    uint64_t changes[TABLE_TRUNCATES + 1];
+    bool listed;
+};
+
+struct batch {
+    struct connection *connection;
+    struct executor *executor;
+    const struct apply_job *job;
+    struct routes *routes;
+    struct arena arena;
+    struct script script;
+    struct commands commands;
+    bool open; /* BEGIN is in a script */
+
+    struct route **folding; /* may list a route twice */
+    size_t folding_count;
+    const struct table **truncated;
+    size_t truncated_count;
+    struct mark truncated_at;
+
+    struct count *counts; /* by table number */
+    size_t count_count;
+    uint32_t *counted;
+    size_t counted_count;
+    uint64_t transactions, rows, ended_rows;
+};
+
+struct batch *batch_new(struct connection *connection, struct executor *executor,
+                        const struct apply_job *job, bool replica) {
+    struct batch *batch = memory_zeroed(1, sizeof *batch);
+    batch->connection = connection;
+    batch->executor = executor;
+    batch->job = job;
+    batch->routes = routes_new(job->catalog, replica);
+    batch->commands = (struct commands){
+        .script = &batch->script, .routes = batch->routes, .arena = &batch->arena};
+    return batch;
+}
+
+void batch_free(struct batch *batch) {
+    if (batch == NULL)
+        return;
+    routes_free(batch->routes);
+    script_free(&batch->script);
+    arena_free(&batch->arena);
+    free(batch->folding);
+    free(batch->truncated);
+    free(batch->counts);
+    free(batch->counted);
+    free(batch);
+}
+
+struct script *batch_script(struct batch *batch) {
+    if (!batch->open)
+        script_add_sql(&batch->script, "BEGIN", NULL, 0);
+    batch->open = true;
+    return &batch->script;
+}
+
+struct route *batch_route(struct batch *batch, const struct table *table, struct error *error) {
+    struct route *route = routes_known(batch->routes, table);
+    if (route != NULL)
+        return route;
+    if (!executor_wait(batch->executor, error) ||
+        !connection_set_encoding(batch->connection, table->encoding, error))
+        return NULL;
+    return routes_look_up(batch->routes, batch->connection, table, error);
+}
+
+static void flush_destination(struct batch *batch, struct destination *destination) {
+    if (destination->folding != NULL)
+        commands_add_fold(&batch->commands, destination->folding);
+    destination->folding = NULL;
+}
+
+static void flush_folds(struct batch *batch) {
+    for (size_t i = 0; i < batch->folding_count; i++)
+        flush_destination(batch, batch->folding[i]->destination);
+    batch->folding_count = 0;
+    arena_reset(&batch->arena);
+}
+
+char *batch_delete_sql(struct batch *batch, const struct table *table, struct error *error) {
+    const struct route *route = batch_route(batch, table, error);
+    if (route == NULL)
+        return NULL;
+    if (route->table == table || table->bound[0] == '\0')
+        return sql_make("DELETE FROM %s", route->relation);
+    return bound_delete_sql(route->relation, table);
+}
+
+/* Tables that were truncated together are truncated together, as their foreign keys demand. */
+static bool flush_truncates(struct batch *batch, struct error *error) {
+    AUTO_BUFFER tables = {0};
+    AUTO_BUFFER deletes = {0};
+    AUTO_BUFFER parts = {0};
+    struct blame blame = {.kind = RECORD_TRUNCATE, .start = batch->truncated_at, .key = ""};
+    for (size_t i = 0; i < batch->truncated_count; i++) {
+        blame.table = batch->truncated[i];
+        AUTO_FREE char *delete = batch_delete_sql(batch, blame.table, error);
+        if (delete == NULL)
+            return false;
+        const struct route *route = routes_known(batch->routes, blame.table);
+        if (route->table == blame.table)
+            sql_put(&tables, tables.size > 0 ? ", %s" : "TRUNCATE %s", route->relation);
+        sql_put(route->table == blame.table ? &deletes : &parts, "%s;", delete);
+    }
+    batch->truncated_count = 0;
+    /* TRUNCATE refuses a table that one outside the list refers to, and must not cascade to it. */
+    AUTO_FREE char *body = sql_make(
+        "BEGIN BEGIN %s;"
+        " EXCEPTION WHEN feature_not_supported OR object_in_use OR insufficient_privilege"
+        " THEN %s NULL; END; %s END",
+        tables.size > 0 ? buffer_text(&tables) : "NULL", buffer_text(&deletes),
+        buffer_text(&parts));
+    AUTO_FREE char *sql = sql_make("DO %L", body);
+    script_add_sql(&batch->script, sql, NULL, 0)->blame = blame;
+    return true;
+}
+
+static void count_change(struct batch *batch, const struct record *change) {
+    const struct table *table = change->table;
+    while (batch->count_count <= table->number)
+        ARRAY_PUSH(batch->counts, batch->count_count) = (struct count){0};
+    struct count *count = &batch->counts[table->number];
+    if (count->counters == NULL)
+        count->counters = batch->job->counters_of(batch->job->context, table);
+    if (!count->listed)
+        ARRAY_PUSH(batch->counted, batch->counted_count) = table->number;
+    count->listed = true;
+    count->changes[record_counter(change)]++;
+    batch->rows++;
+}
+
+void batch_take_care(struct destination *destination, struct trail_position through) {
+    destination->careful = true;
+    destination->careful_through = through;
+    /* Where folding fails again and again, each attempt only wastes a batch. */
+    destination->careful_until = clock_steady() + (CARE_TIME << MIN(destination->failures, 8));
+    destination->failures++;
+}
+
+static bool is_large(const struct record *change) {
+    size_t size = 0;
+    for (size_t i = 0; i < change->table->column_count; i++)
+        size += (change->before != NULL ? change->before[i].size : 0) +
+                (size_t)(change->after != NULL ? change->after[i].size : 0);
+    return size > FOLD_SIZE_LIMIT;
+}
+
+static bool may_fold(const struct batch *batch, const struct route *route,
+                     const struct record *change, const struct mark *start) {
+    struct destination *destination = route->destination;
+    if (destination->careful)
+        destination->careful =
+            trail_position_compare(start->trail, destination->careful_through) <= 0 ||
+            clock_steady() < destination->careful_until;
+    return !batch->job->row_by_row && !route->triggers && !destination->careful &&
+           !change_alters_fixed(route, change) && !is_large(change);
+}
+
+static bool check_identified(const struct route *route, const struct record *change,
+                             struct error *error) {
+    return change->kind == RECORD_INSERT || route->fold.key_count > 0 ||
+           change->table->full_before ||
+           error_refuse(error, "give the source table a primary key or REPLICA IDENTITY FULL",
+                        "a change to %s.%s carries neither a key nor the old row",
+                        change->table->schema, change->table->name);
+}
+
+bool batch_add(struct batch *batch, const struct record *change, const struct mark *start,
+               struct error *error) {
+    struct route *route = batch_route(batch, change->table, error);
+    if (route == NULL)
+        return false;
+    batch_script(batch);
+    count_change(batch, change);
+    if (change->kind == RECORD_TRUNCATE) {
+        flush_destination(batch, route->destination);
+        if (route->triggers)
+            flush_folds(batch);
+        batch->truncated_at = *start;
+        ARRAY_PUSH(batch->truncated, batch->truncated_count) = change->table;
+        return true;
+    }
+    if (!check_identified(route, change, error) ||
+        (batch->truncated_count > 0 && !flush_truncates(batch, error)))
+        return false;
+
+    struct destination *destination = route->destination;
+    if (may_fold(batch, route, change, start)) {
+        if (destination->folding != route) {
+            flush_destination(batch, destination);
+            destination->folding = route;
+            ARRAY_PUSH(batch->folding, batch->folding_count) = route;
+        }
+        if (fold_add(&route->fold, &batch->arena, change))
+            return true;
+    }
+    if (route->triggers)
+        flush_folds(batch);
+    flush_destination(batch, destination);
+    commands_add_change(&batch->commands, route, change, start);
+    return true;
+}
+
+void batch_end_transaction(struct batch *batch) {
+    batch->transactions += batch->rows > batch->ended_rows;
+    batch->ended_rows = batch->rows;
+}
+
+bool batch_is_empty(const struct batch *batch) {
+    return !batch->open;
+}
+
+size_t batch_size(const struct batch *batch) {
+    return batch->arena.used + batch->script.arena.used + batch->truncated_count;
+}
+
+static bool flush(struct batch *batch, struct error *error) {
+    batch_script(batch);
+    if (batch->truncated_count > 0 && !flush_truncates(batch, error))
+        return false;
+    flush_folds(batch);
+    return true;
+}
+
+bool batch_send(struct batch *batch, struct error *error) {
+    return flush(batch, error) &&
+           (batch->script.first == NULL || executor_start(batch->executor, &batch->script, error));
+}
+
+bool batch_settle(struct batch *batch, struct error *error) {
+    return batch_send(batch, error) && executor_wait(batch->executor, error);
+}
+
+/* Moves the counts into the script, and starts the next transaction afresh. */
+static void end_batch(struct batch *batch) {
+    struct script *script = &batch->script;
+    for (size_t i = 0; i < batch->counted_count; i++) {
+        struct count *count = &batch->counts[batch->counted[i]];
+        for (size_t kind = 0; kind < COUNT_OF(count->changes); kind++)
+            if (count->changes[kind] > 0)
+                *(struct tally *)ARENA_PUSH(&script->arena, script->tallies, script->tally_count) =
+                    (struct tally){&count->counters->values[kind], count->changes[kind]};
+        *count = (struct count){.counters = count->counters};
+    }
+    script->transactions = batch->transactions;
+    script->rows = batch->rows;
+    batch->counted_count = batch->transactions = batch->rows = batch->ended_rows = 0;
+    batch->open = batch->commands.scanning = false;
+}
+
+bool batch_commit(struct batch *batch, const struct mark *mark, bool loading, struct error *error) {
+    if (!flush(batch, error))
+        return false;
+    end_batch(batch);
+    batch->script.commits = true;
+    batch->script.mark = *mark;
+    batch->script.loading = loading;
+    return executor_start(batch->executor, &batch->script, error);
+}
+
+bool batch_roll_back(struct batch *batch, struct error *error) {
+    end_batch(batch);
+    script_reset(&batch->script);
+    batch->folding_count = batch->truncated_count = 0;
+    arena_reset(&batch->arena);
+    executor_recover(batch->executor);
+    connection_roll_back(batch->connection);
+    return batch_forget_routes(batch, error);
+}
+
+bool batch_forget_routes(struct batch *batch, struct error *error) {
+    if (!executor_wait(batch->executor, error))
+        return false;
+    routes_forget(batch->routes);
+    return connection_run(
+        batch->connection, error,
+        "DO $$ DECLARE old text; BEGIN"
+        "  FOR old IN SELECT name FROM pg_prepared_statements WHERE starts_with(name, 's0x') LOOP"
+        "    EXECUTE format('DEALLOCATE %I', old);"
+        "  END LOOP; END $$");
+}
+
+void batch_forget_table(struct batch *batch, const struct table *table) {
+    routes_forget_table(batch->routes, table);
+}

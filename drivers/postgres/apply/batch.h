@@ -1,0 +1,42 @@
+/* The target transaction being built: changes go into their routes' folds, folds into a script,
+ * and scripts to the executor. */
+#pragma once
+
+#include "drivers/postgres/apply/commands.h"
+#include "drivers/postgres/apply/executor.h"
+
+struct batch;
+
+struct batch *batch_new(struct connection *connection, struct executor *executor,
+                        const struct apply_job *job, bool replica);
+/* The executor must be idle. */
+void batch_free(struct batch *batch);
+
+/* An insert, update, delete or truncate of the transaction that starts at `start`. */
+bool batch_add(struct batch *batch, const struct record *change, const struct mark *start,
+               struct error *error);
+/* Ends a source transaction. */
+void batch_end_transaction(struct batch *batch);
+struct route *batch_route(struct batch *batch, const struct table *table, struct error *error);
+/* SQL that deletes the rows of a table from where its route leads. The caller frees it. */
+char *batch_delete_sql(struct batch *batch, const struct table *table, struct error *error);
+/* For commands that need not be in order with the folded changes. */
+struct script *batch_script(struct batch *batch);
+
+bool batch_is_empty(const struct batch *batch);
+/* The memory that it holds. */
+size_t batch_size(const struct batch *batch);
+/* Starts all that it holds, and leaves the transaction open. */
+bool batch_send(struct batch *batch, struct error *error);
+/* Sends and waits. The caller may then use the connection, inside the transaction. */
+bool batch_settle(struct batch *batch, struct error *error);
+/* Starts all that it holds, and then the commit. */
+bool batch_commit(struct batch *batch, const struct mark *mark, bool loading, struct error *error);
+/* Drops all since the last commit. The executor must be idle. */
+bool batch_roll_back(struct batch *batch, struct error *error);
+/* After the target's catalog has changed, when the batch holds no changes. */
+bool batch_forget_routes(struct batch *batch, struct error *error);
+/* The same for one table, after its indexes have changed. */
+void batch_forget_table(struct batch *batch, const struct table *table);
+/* The table's changes go row by row until after `through`, and for a while. */
+void batch_take_care(struct destination *destination, struct trail_position through);

@@ -1,0 +1,7 @@
+/* Finds a source partition's rows in a target that is laid out differently. */
+#pragma once
+
+#include "dataplane/trail/record.h"
+
+/* A PL/pgSQL statement that deletes them from `relation`. The caller frees it. */
+char *bound_delete_sql(const char *relation, const struct table *partition);

@@ -1,0 +1,205 @@
+#include "drivers/postgres/apply/commands.h"
+
+/* Prepared statements for single rows beat planning one for a set up to about this many. */
+#define ROWS_ONE_BY_ONE 6
+/* COPY costs two round trips. */
+#define ROWS_FOR_COPY 200
+#define ROWS_PER_SET 25000
+#define KEY_TEXT_LIMIT 80
+
+/* Keyed statements must go by index even where statistics say otherwise, and scans must join by
+ * hash although the planner cannot see how long their arrays are. */
+static void plan_for(struct commands *commands, bool scanning) {
+    if (commands->scanning == scanning)
+        return;
+    commands->scanning = scanning;
+    struct value settings[] = {value_of_text(scanning ? "on" : "off"),
+                               value_of_text(scanning ? "off" : "on")};
+    script_add_sql(commands->script,
+                   "SELECT set_config('enable_hashjoin', $1, true),"
+                   " set_config('enable_nestloop', $2, true)",
+                   settings, COUNT_OF(settings));
+}
+
+static struct statement *find_statement(struct commands *commands, struct route *route,
+                                        enum statement_form form, bool set, const uint8_t *known) {
+    if (form != FORM_INSERT && form != FORM_COPY)
+        plan_for(commands, form == FORM_SCAN || (set && !route->indexed));
+    return statement_for(commands->routes, route, form, set, known, &commands->script->arena);
+}
+
+static void find_known(const struct route *route, const struct value *after, uint8_t *known) {
+    for (size_t i = 0; i < route->table->column_count; i++)
+        known[i] = after != NULL && value_is_known(after[i]);
+}
+
+static struct blame blame_fold(const struct route *route) {
+    return (struct blame){.table = route->table, .destination = route->destination, .folded = true};
+}
+
+/* Changes that all give the same columns. */
+static void add_alike(struct commands *commands, struct route *route, enum statement_form form,
+                      const uint8_t *known, const struct net_change *changes, size_t count) {
+    struct script *script = commands->script;
+    bool inserts = form == FORM_INSERT;
+    bool set = (count > ROWS_ONE_BY_ONE || (!inserts && !route->indexed)) &&
+               (!inserts || memchr(known, 1, route->table->column_count) != NULL);
+    if (set && inserts && count >= ROWS_FOR_COPY)
+        form = FORM_COPY;
+    struct statement *statement = find_statement(commands, route, form, set, known);
+    size_t most = route->indexed && !inserts ? ROWS_PER_SET : count;
+    for (size_t done = 0; done < count; done += set ? most : 1) {
+        size_t size = MIN(most, count - done);
+        struct command *command;
+        if (form == FORM_COPY)
+            command = script_add_copy(script, statement, changes + done, size);
+        else if (set)
+            command = script_add_set(script, statement, changes + done, size);
+        else
+            command = script_add_row(script, statement, changes[done]);
+        command->blame = blame_fold(route);
+    }
+}
+
+struct group {
+    const uint8_t *known;
+    struct net_change *changes;
+    size_t count;
+};
+
+/* Unchanged TOAST values leave updates with different columns, and each kind needs its own SQL. */
+static void add_changes(struct commands *commands, struct route *route, enum statement_form form,
+                        const struct net_change *changes, size_t count) {
+    size_t width = route->table->column_count, alike = 0;
+    uint8_t first[TABLE_COLUMN_LIMIT], known[TABLE_COLUMN_LIMIT];
+    if (count == 0)
+        return;
+    find_known(route, changes[0].after, first);
+    for (; alike < count; alike++) {
+        find_known(route, changes[alike].after, known);
+        if (memcmp(first, known, width) != 0)
+            break;
+    }
+    add_alike(commands, route, form, first, changes, alike);
+
+    CLEANUP(map_free) struct map groups = {0};
+    for (size_t i = alike; i < count; i++) {
+        find_known(route, changes[i].after, known);
+        struct group *group = map_find(&groups, known, width);
+        if (group == NULL) {
+            group = arena_zeroed(commands->arena, 1, sizeof *group);
+            group->known = (uint8_t *)arena_copy(commands->arena, known, width);
+            map_put(&groups, group->known, width, group);
+        }
+        *(struct net_change *)ARENA_PUSH(commands->arena, group->changes, group->count) =
+            changes[i];
+    }
+    size_t place = 0;
+    for (const struct group *group; (group = map_next(&groups, &place)) != NULL;)
+        add_alike(commands, route, form, group->known, group->changes, group->count);
+}
+
+static struct command *add_scan(struct commands *commands, struct route *route,
+                                const struct net_change *changes, size_t count, size_t updates) {
+    uint8_t known[TABLE_COLUMN_LIMIT];
+    find_known(route, changes[0].after, known);
+    return script_add_scan(commands->script,
+                           find_statement(commands, route, FORM_SCAN, true, known), changes, count,
+                           updates);
+}
+
+void commands_add_fold(struct commands *commands, struct route *route) {
+    struct net_changes net = fold_take(&route->fold, commands->arena);
+    size_t found = net.update_count + net.delete_count;
+    if (route->fold.key_count > 0) {
+        add_changes(commands, route, FORM_DELETE, net.deletes, net.delete_count);
+        add_changes(commands, route, FORM_UPDATE, net.updates, net.update_count);
+    } else if (found > 0) {
+        struct net_change *both = arena_take(commands->arena, found * sizeof *both);
+        memcpy(both, net.updates, net.update_count * sizeof *both);
+        memcpy(both + net.update_count, net.deletes, net.delete_count * sizeof *both);
+        add_scan(commands, route, both, found, net.update_count)->blame = blame_fold(route);
+    }
+    add_changes(commands, route, FORM_INSERT, net.inserts, net.insert_count);
+}
+
+static bool alters(const struct record *change, size_t column) {
+    return change->before != NULL && value_is_known(change->before[column]) &&
+           !value_equal(change->before[column], change_new_value(change, column));
+}
+
+bool change_alters_fixed(const struct route *route, const struct record *change) {
+    for (size_t i = 0; change->kind == RECORD_UPDATE && i < route->table->column_count; i++)
+        if (route->columns[i].fixed && alters(change, i))
+            return true;
+    return false;
+}
+
+static enum statement_form form_of_update(const struct route *route, const struct record *change) {
+    enum statement_form form = FORM_UPDATE;
+    for (size_t i = 0; i < route->table->column_count; i++) {
+        const struct route_column *column = &route->columns[i];
+        bool unknown = !column->key && !change->table->full_before;
+        if (column->fixed && (unknown || alters(change, i)))
+            return FORM_REPLACE;
+        if (column->key && alters(change, i))
+            form = FORM_REKEY;
+    }
+    return form;
+}
+
+static const char *describe_key(struct script *script, const struct route *route,
+                                const struct value *image) {
+    struct buffer *text = &script->scratch;
+    const struct fold *fold = &route->fold;
+    size_t count = fold->key_count > 0 ? fold->key_count : MIN(route->table->column_count, 4);
+    for (size_t i = 0; i < count; i++) {
+        size_t column = fold->key_count > 0 ? fold->key[i] : i;
+        struct value value =
+            image[column].kind == VALUE_TEXT ? image[column] : value_of_text("NULL");
+        buffer_put_text(text, i > 0 ? ", " : "");
+        buffer_put_text(text, route->table->columns[column].name);
+        buffer_put_byte(text, '=');
+        buffer_append(text, value.text, MIN(value.size, KEY_TEXT_LIMIT));
+    }
+    const char *key = arena_copy(&script->arena, text->data, text->size);
+    text->size = 0;
+    return key;
+}
+
+static struct command *add_single(struct commands *commands, struct route *route,
+                                  enum statement_form form, struct net_change change) {
+    if (form != FORM_INSERT && route->fold.key_count == 0)
+        return add_scan(commands, route, &change, 1, change.after != NULL);
+    uint8_t known[TABLE_COLUMN_LIMIT];
+    find_known(route, change.after, known);
+    return script_add_row(commands->script, find_statement(commands, route, form, false, known),
+                          change);
+}
+
+void commands_add_change(struct commands *commands, struct route *route,
+                         const struct record *change, const struct mark *start) {
+    struct net_change net = {.before = change_old_image(change), .after = change->after};
+    struct blame blame = {.table = change->table,
+                          .destination = route->destination,
+                          .kind = change->kind,
+                          .start = *start,
+                          .key = describe_key(commands->script, route, net.before)};
+    enum statement_form form = change->kind == RECORD_INSERT ? FORM_INSERT : FORM_DELETE;
+    if (change->kind == RECORD_UPDATE) {
+        form = form_of_update(route, change);
+        if (route->fold.key_count == 0) {
+            struct value *whole =
+                arena_take(commands->arena, route->table->column_count * sizeof *whole);
+            for (size_t i = 0; i < route->table->column_count; i++)
+                whole[i] = change_new_value(change, i);
+            net.after = whole;
+        }
+    }
+    if (form == FORM_REPLACE && route->fold.key_count == 0) {
+        add_single(commands, route, FORM_DELETE, (struct net_change){.before = net.before})->blame =
+            blame;
+        form = FORM_INSERT;
+    }
+    add_single(commands, route, form, net)->blame = blame;
+}

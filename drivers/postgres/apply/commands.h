@@ -1,0 +1,19 @@
+/* Turns changes into a script's commands, in the cheapest form that is right for their route. */
+#pragma once
+
+#include "drivers/postgres/apply/script.h"
+
+struct commands {
+    struct script *script;
+    struct routes *routes;
+    struct arena *arena; /* that the folds use */
+    bool scanning;       /* the transaction's planner settings are those for scans */
+};
+
+/* Empties the route's fold. */
+void commands_add_fold(struct commands *commands, struct route *route);
+/* One change, whose transaction starts at `start`. */
+void commands_add_change(struct commands *commands, struct route *route,
+                         const struct record *change, const struct mark *start);
+/* Whether the update is known to change a column that no UPDATE may set. */
+bool change_alters_fixed(const struct route *route, const struct record *change);

@@ -1,0 +1,27 @@
+/* What a Replicat keeps in the target: its checkpoint, and the state of its loads. Every row
+ * belongs to one owner. */
+#pragma once
+
+#include "drivers/postgres/apply/script.h"
+#include "drivers/postgres/schema.h"
+
+struct ledger {
+    struct owner_name owner;
+    bool installed; /* nothing is added to the target until there is something to apply */
+    struct mark checkpoint;
+    char encoding[16];
+    struct statement save;
+};
+
+/* Connects for applying changes or, with `bulk`, for loading. Sets `*replica` unless the user may
+ * not take the replica role. */
+struct connection *target_connect(const struct endpoint *target, const struct stop *stop, bool bulk,
+                                  bool *replica, struct error *error);
+
+/* Waits until no earlier session of this owner is left that could still commit, then reads. */
+bool ledger_open(struct ledger *ledger, struct connection *connection,
+                 const struct endpoint *target, struct error *error);
+bool ledger_install(struct ledger *ledger, struct connection *connection, struct error *error);
+/* Adds the statement that moves the checkpoint. */
+void ledger_save(struct ledger *ledger, struct script *script, const struct mark *mark);
+bool ledger_remove(const struct endpoint *target, struct error *error);

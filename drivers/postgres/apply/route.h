@@ -1,0 +1,60 @@
+/* How one table definition's changes reach the target, decided from the target's catalog. */
+#pragma once
+
+#include "dataplane/flow/fold.h"
+#include "dataplane/trail/catalog.h"
+#include "drivers/postgres/connection.h"
+
+/* The target's side of one of the definition's columns. */
+struct route_column {
+    /* Values are cast to the type without its length, precision or domain, so that assigning them
+     * checks those limits where a cast would cut them short. */
+    const char *base_type, *full_type;
+    const char *equality; /* the schema of its = operator */
+    bool written;         /* false if the target generates it */
+    bool domain, key;
+    bool fixed;      /* GENERATED ALWAYS AS IDENTITY, which no UPDATE may set */
+    bool comparable; /* has a hashable = that holds for all values of equal text */
+    bool indexed;    /* is never NULL, and leads an index */
+};
+
+/* One table of the target. It outlives routes. */
+struct destination {
+    struct route *folding; /* the route whose fold holds changes to it */
+    /* After a batch has failed, its changes go row by row until both have passed. */
+    bool careful;
+    struct trail_position careful_through;
+    int64_t careful_until;
+    int failures;
+};
+
+struct route {
+    const struct table *table; /* under the target's name */
+    struct destination *destination;
+    const char *name;        /* quoted */
+    const char *relation;    /* the same, with ONLY unless it is partitioned */
+    const char *own_columns; /* those that only the target has, quoted, each with a comma */
+    struct route_column *columns;
+    bool indexed;  /* an index finds a row by the fold's key */
+    bool triggers; /* some fire on Strait's statements, and may read other tables */
+    struct fold fold;
+    struct map statements;
+};
+
+struct routes;
+
+/* `replica`: the session is in replica role. */
+struct routes *routes_new(struct catalog *catalog, bool replica);
+void routes_free(struct routes *routes);
+/* Holds what lives as long as the routes do. */
+struct arena *routes_arena(struct routes *routes);
+
+/* NULL if the table has not been looked up. */
+struct route *routes_known(const struct routes *routes, const struct table *table);
+/* A partition that the target lacks, or bounds differently, gets its root's route. */
+struct route *routes_look_up(struct routes *routes, struct connection *connection,
+                             const struct table *table, struct error *error);
+/* Forgets all routes, after the target's catalog has changed. */
+void routes_forget(struct routes *routes);
+/* Forgets the route of one definition, if it has one of its own. */
+void routes_forget_table(struct routes *routes, const struct table *table);

@@ -1,0 +1,290 @@
+/* A batch commits when it is full, or when the trail is dry and the executor free, so batches grow
+ * with the backlog and vanish when there is none.
+ *
+ * A batch that fails is read from the trail again, with more care each time: first the table at
+ * fault goes row by row, which finds the change; then all before that change's transaction is
+ * committed, so that the checkpoint stands right at it. */
+#include "drivers/postgres/apply/session.h"
+
+#include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
+#include "dataplane/trail/note.h"
+#include "drivers/postgres/apply/check.h"
+#include "drivers/postgres/load/intake.h"
+#include "drivers/postgres/lsn.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#define LOAD_COMMIT_INTERVAL (500 * MILLISECOND)
+#define IDLE_COMMIT_INTERVAL (10 * SECOND)
+#define PART_SIZE (4 * MIB)
+
+struct apply {
+    struct apply_job job;
+    int bell;
+    struct connection *connection;
+    struct ledger ledger;
+    struct executor *executor;
+    struct batch *batch;
+    struct intake *intake;
+
+    struct mark mark;   /* after the last whole transaction given */
+    struct mark stored; /* of the last commit started */
+    struct mark shown;  /* in the last call of `applied` from this thread */
+    int64_t stored_at;
+    uint64_t xid;
+    bool inside, spans, loaded_rows;
+
+    struct trail_position commit_before;
+    const struct table *at_fault;
+};
+
+static bool same_place(struct trail_position a, struct trail_position b) {
+    return a.identity == b.identity && trail_position_compare(a, b) == 0;
+}
+
+static bool open_intake(struct apply *apply, struct error *error) {
+    intake_close(apply->intake);
+    apply->intake = intake_open(&(struct intake_options){.job = &apply->job,
+                                                         .connection = apply->connection,
+                                                         .batch = apply->batch,
+                                                         .ledger = &apply->ledger,
+                                                         .bell = apply->bell},
+                                error);
+    return apply->intake != NULL;
+}
+
+static void close_apply(struct apply *apply) {
+    intake_close(apply->intake);
+    executor_free(apply->executor);
+    batch_free(apply->batch);
+    connection_close(apply->connection);
+    close(apply->bell);
+    free(apply);
+}
+
+static struct apply *open_apply(const struct apply_job *job, struct error *error) {
+    struct apply *apply = memory_zeroed(1, sizeof *apply);
+    apply->job = *job;
+    apply->bell = bell_new();
+    bool replica;
+    apply->connection = target_connect(job->target, job->stop, false, &replica, error);
+    if (apply->connection != NULL &&
+        ledger_open(&apply->ledger, apply->connection, job->target, error)) {
+        apply->executor = executor_new(apply->connection, &apply->job, apply->bell);
+        apply->batch = batch_new(apply->connection, apply->executor, &apply->job, replica);
+        apply->mark = apply->stored = apply->shown = apply->ledger.checkpoint;
+        apply->stored_at = clock_steady();
+        if (open_intake(apply, error)) {
+            job->applied(job->context, &apply->mark, true, intake_is_loading(apply->intake));
+            return apply;
+        }
+    }
+    close_apply(apply);
+    return NULL;
+}
+
+static struct mark checkpoint(const struct apply *apply) {
+    return apply->ledger.checkpoint;
+}
+
+static bool commit(struct apply *apply, struct error *error) {
+    if (!ledger_install(&apply->ledger, apply->connection, error))
+        return false;
+    do {
+        if (!intake_prepare_commit(apply->intake, &apply->mark, error))
+            return false;
+        ledger_save(&apply->ledger, batch_script(apply->batch), &apply->mark);
+        if (!batch_commit(apply->batch, &apply->mark, intake_is_loading(apply->intake), error))
+            return false;
+        apply->stored = apply->shown = apply->mark;
+        apply->stored_at = clock_steady();
+        apply->loaded_rows = false;
+        if (intake_needs_commit(apply->intake) &&
+            !(executor_wait(apply->executor, error) && intake_committed(apply->intake, error)))
+            return false;
+    } while (intake_needs_commit(apply->intake));
+    return true;
+}
+
+static bool begin(struct apply *apply, const struct transaction *transaction, bool spans,
+                  struct error *error) {
+    bool boundary = spans || same_place(apply->mark.trail, apply->commit_before);
+    if (!ledger_install(&apply->ledger, apply->connection, error) ||
+        (((boundary && !same_place(apply->mark.trail, apply->stored.trail)) ||
+          intake_needs_commit(apply->intake) || (spans && !batch_is_empty(apply->batch))) &&
+         !commit(apply, error)))
+        return false;
+    apply->inside = true;
+    apply->spans = spans;
+    apply->xid = transaction->xid;
+    return true;
+}
+
+static bool adopt_encoding(struct apply *apply, const struct table *table, struct error *error) {
+    if (strcmp(apply->ledger.encoding, table->encoding) == 0)
+        return true;
+    text_format(apply->ledger.encoding, sizeof apply->ledger.encoding, "%s", table->encoding);
+    return executor_wait(apply->executor, error) &&
+           connection_set_encoding(apply->connection, table->encoding, error);
+}
+
+static bool add(struct apply *apply, const struct record *record, struct error *error) {
+    bool taken;
+    apply->at_fault = record->table;
+    apply->loaded_rows |= record->kind == RECORD_ROWS;
+    if ((record->kind == RECORD_NOTE && record->table != NULL &&
+         !adopt_encoding(apply, record->table, error)) ||
+        !intake_add(apply->intake, record, apply->xid, &apply->mark, &taken, error) ||
+        (!taken && !batch_add(apply->batch, record, &apply->mark, error)))
+        return false;
+    apply->at_fault = NULL;
+    /* A large transaction goes out in parts, and an idle target need not wait for a full one. */
+    size_t size = batch_size(apply->batch);
+    if (apply->spans && (size >= apply->job.batch_bytes ||
+                         (size >= PART_SIZE && !executor_is_busy(apply->executor))))
+        return batch_send(apply->batch, error);
+    return true;
+}
+
+static bool is_load_commit_due(const struct apply *apply) {
+    return apply->loaded_rows && clock_steady() - apply->stored_at >= LOAD_COMMIT_INTERVAL;
+}
+
+static bool reach(struct apply *apply, const struct mark *mark, struct error *error) {
+    apply->mark = *mark;
+    apply->inside = false;
+    batch_end_transaction(apply->batch);
+    if (!intake_advance(apply->intake, mark, error))
+        return false;
+    bool due = intake_needs_commit(apply->intake) || is_load_commit_due(apply) ||
+               batch_size(apply->batch) >= apply->job.batch_bytes || apply->spans;
+    apply->spans = false;
+    return !due || commit(apply, error);
+}
+
+static bool roll_back(struct apply *apply, struct error *error) {
+    apply->inside = apply->spans = false;
+    return batch_roll_back(apply->batch, error) && open_intake(apply, error);
+}
+
+static bool abandon(struct apply *apply, struct error *error) {
+    return executor_wait(apply->executor, error) && roll_back(apply, error);
+}
+
+/* A mark that only heartbeats have moved needs no commit to be true, so an idle target gets few. */
+static bool idle(struct apply *apply, int64_t *patience, struct error *error) {
+    *patience = LOAD_COMMIT_INTERVAL;
+    bell_clear(apply->bell);
+    if (executor_is_busy(apply->executor))
+        return true;
+    if (!executor_wait(apply->executor, error))
+        return false;
+    if (apply->inside)
+        return batch_size(apply->batch) < PART_SIZE || batch_send(apply->batch, error);
+    if (!intake_advance(apply->intake, &apply->mark, error))
+        return false;
+    if (intake_needs_commit(apply->intake) || is_load_commit_due(apply))
+        return commit(apply, error);
+    if (intake_has_chunks(apply->intake))
+        return true;
+    *patience = IDLE_COMMIT_INTERVAL;
+    bool stale = apply->mark.trail.file != apply->stored.trail.file ||
+                 clock_steady() - apply->stored_at >= IDLE_COMMIT_INTERVAL;
+    if (!batch_is_empty(apply->batch) || apply->loaded_rows ||
+        (stale && !same_place(apply->mark.trail, apply->stored.trail)))
+        return commit(apply, error);
+    if (!same_place(apply->mark.trail, apply->shown.trail))
+        apply->job.applied(apply->job.context, &apply->mark, false,
+                           intake_is_loading(apply->intake));
+    apply->shown = apply->mark;
+    return true;
+}
+
+static int descriptor(const struct apply *apply) {
+    return apply->bell;
+}
+
+static void explain(const struct blame *blame, struct error *error) {
+    static const char *const verbs[] = {[RECORD_INSERT] = "insert into",
+                                        [RECORD_UPDATE] = "update",
+                                        [RECORD_DELETE] = "delete from",
+                                        [RECORD_TRUNCATE] = "truncate"};
+    const struct table *table = blame->table;
+    const struct trail_position *at = &blame->start.trail;
+    error_wrap(error, "cannot %s %s.%s (%s) at EXTSEQNO %" PRIu32 ", RBA %" PRIu32 ", after LSN %s",
+               verbs[blame->kind], table->schema, table->name, blame->key, at->file,
+               at->offset + at->index, lsn_format(lsn_of(blame->start.source)).text);
+    error_hint(error, "mend the target, or run `strait reload %s.%s`, and start the Replicat again",
+               table->schema, table->name);
+}
+
+static bool rewind_apply(struct apply *apply, struct error *error) {
+    /* A fault in an earlier batch comes first. */
+    if (executor_wait(apply->executor, error) || error_is_retryable(error))
+        return false;
+    struct blame blame = *executor_blame(apply->executor);
+    apply->at_fault = blame.table;
+    if (blame.table == NULL)
+        return error_wrap(error, "cannot commit to the target");
+    if (executor_committed(apply->executor).trail.identity != 0)
+        apply->ledger.checkpoint = executor_committed(apply->executor);
+
+    if (blame.folded) {
+        batch_take_care(blame.destination, apply->mark.trail);
+    } else if (same_place(blame.start.trail, apply->ledger.checkpoint.trail) ||
+               same_place(blame.start.trail, apply->commit_before)) {
+        explain(&blame, error);
+        return false;
+    } else {
+        apply->commit_before = blame.start.trail;
+        if (blame.destination != NULL)
+            batch_take_care(blame.destination, blame.start.trail);
+    }
+    counters_add(apply->job.counters, COUNTER_REPLAYS, 1);
+    apply->mark = apply->stored = apply->ledger.checkpoint;
+    return roll_back(apply, error);
+}
+
+static bool look_ahead(struct apply *apply, const struct record *note) {
+    const struct table *table = note->table, *at_fault = apply->at_fault;
+    if (at_fault == NULL || table == NULL || !note_is(note, NOTE_LOAD_PLAN) ||
+        strcmp(record_token(note, "reason"), "reload") != 0 ||
+        strcmp(table->schema, at_fault->schema) != 0 || strcmp(table->name, at_fault->name) != 0)
+        return false;
+    struct error ignored;
+    if (!roll_back(apply, &ignored) || !intake_suspend(apply->intake, table, &ignored))
+        return false;
+    log_info(EVENT_LOAD, "skipping the changes to %s.%s up to its reload", table->schema,
+             table->name);
+    return true;
+}
+
+static json_t *answer(const struct endpoint *target, json_t *request, struct error *error) {
+    if (strcmp(request_name(request), "target.check") != 0) {
+        error_set(error, ERROR_FAILED, "a Replicat does not answer \"%s\"", request_name(request));
+        return NULL;
+    }
+    CLEANUP(findings_free) struct findings findings = {0};
+    if (!target_check(target, request_member(request, "manifest"), &findings, error) ||
+        !findings_pass(&findings, error))
+        return NULL;
+    findings_log(&findings, EVENT_TARGET);
+    return json_object();
+}
+
+const struct apply_driver postgres_apply = {
+    .open = open_apply,
+    .close = close_apply,
+    .checkpoint = checkpoint,
+    .begin = begin,
+    .add = add,
+    .reach = reach,
+    .abandon = abandon,
+    .idle = idle,
+    .descriptor = descriptor,
+    .rewind = rewind_apply,
+    .look_ahead = look_ahead,
+    .answer = answer,
+};

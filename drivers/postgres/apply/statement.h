@@ -1,0 +1,38 @@
+/* The SQL that applies changes to a route's table. Every parameter is text, or an array of text
+ * with an element per row. */
+#pragma once
+
+#include "drivers/postgres/apply/route.h"
+
+enum statement_form {
+    FORM_INSERT,
+    FORM_COPY,
+    FORM_UPDATE, /* leaves the key alone, and finds no row whose fixed columns differ */
+    FORM_DELETE,
+    FORM_REKEY,   /* an update that sets the key too */
+    FORM_REPLACE, /* an update of fixed columns, as a delete and an insert in one statement */
+    /* Updates and deletes without a key, in one scan. $1 counts them all and $2 the updates,
+     * which come first; the parameters of new values have elements only for those. */
+    FORM_SCAN,
+};
+
+struct parameter {
+    uint16_t column;
+    bool old;
+};
+
+struct statement {
+    const char *sql;
+    const struct parameter *parameters; /* of FORM_SCAN: from $3 on */
+    size_t parameter_count;
+    /* A statement with a name is prepared once. Those for sets are planned each time, because a
+     * join planned for a small table is ruinous once the table has grown. */
+    char name[24];
+    bool prepared; /* belongs to the executor's thread */
+};
+
+/* `known` has a byte per column: whether the changes give its new value. The statement lives as
+ * long as the route, or else in `passing`. */
+struct statement *statement_for(struct routes *routes, struct route *route,
+                                enum statement_form form, bool set, const uint8_t *known,
+                                struct arena *passing);

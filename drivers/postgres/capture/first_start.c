@@ -1,0 +1,65 @@
+#include "drivers/postgres/capture/first_start.h"
+
+#include "dataplane/base/log.h"
+#include "drivers/postgres/capture/check.h"
+#include "drivers/postgres/capture/setup.h"
+#include "drivers/postgres/load/dump.h"
+
+#include <unistd.h>
+
+static bool check_target(struct connection *connection, const struct capture_job *job,
+                         struct source_tables *tables, struct error *error) {
+    AUTO_FREE char *manifest = source_manifest(connection, tables, error);
+    if (manifest == NULL)
+        return false;
+    json_auto_t *request =
+        json_pack("{s:s, s:o}", "request", "target.check", "manifest", request_text(manifest));
+    json_auto_t *reply = job->ask_target(job->context, request, error);
+    return reply != NULL;
+}
+
+static bool check_both(struct connection *connection, const struct capture_job *job,
+                       struct source_tables *tables, struct error *error) {
+    bool loading = job->load.enabled;
+    CLEANUP(findings_free) struct findings findings = {0};
+    if (!source_check(connection, job->source, tables, loading, &findings, error) ||
+        !findings_pass(&findings, error))
+        return false;
+    if (loading && !(dump_check_program(connection, job->load.dump_program, error) &&
+                     check_target(connection, job, tables, error)))
+        return false;
+    findings_log(&findings, EVENT_SOURCE);
+    return true;
+}
+
+bool first_start(struct connection *connection, const struct capture_job *job,
+                 struct source_state *state, struct error *error) {
+    /* The file stands for an earlier attempt that was killed half-way. */
+    if (access(job->state_path, F_OK) == 0 && !source_remove(job->source, error))
+        return false;
+    AUTO_TABLES tables = {0};
+    if (!source_tables_list(connection, job->source, &tables, error) ||
+        !check_both(connection, job, &tables, error) ||
+        !source_state_write(job->state_path, state, error))
+        return false;
+    if (!source_create(connection, job->source, &tables, job->counters, state, error)) {
+        first_start_undo(job);
+        return false;
+    }
+    for (size_t i = 0; job->load.enabled && i < tables.count; i++)
+        if (source_table_is_wanted(&tables.items[i]))
+            source_state_add_load(state, tables.items[i].oid, &tables.items[i].table, LOAD_FIRST);
+    state->schema_pending = job->load.enabled;
+    return source_state_write(job->state_path, state, error);
+}
+
+void first_start_undo(const struct capture_job *job) {
+    struct error error;
+    if (access(job->state_path, F_OK) != 0)
+        return;
+    if (source_state_write(job->state_path, &(struct source_state){0}, &error) &&
+        source_remove(job->source, &error))
+        unlink(job->state_path);
+    else
+        log_failure(LOG_LEVEL_WARNING, EVENT_SOURCE, &error);
+}

@@ -1,0 +1,207 @@
+#include "drivers/postgres/capture/session.h"
+
+#include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
+#include "drivers/postgres/capture/continuity.h"
+#include "drivers/postgres/capture/first_start.h"
+#include "drivers/postgres/capture/stream.h"
+#include "drivers/postgres/load/loader.h"
+#include "drivers/postgres/lsn.h"
+
+#include <poll.h>
+
+#define HEARTBEAT_INTERVAL SECOND
+#define SEAL_AFTER (20 * MILLISECOND)
+#define ASK_AGAIN_AFTER (5 * MILLISECOND)
+
+struct capture {
+    struct capture_job job;
+    struct connection *catalog;
+    struct stream stream;
+    struct loader *loader;
+    int64_t sealed_at, asked_at;
+    uint64_t sealed; /* the position of the last heartbeat */
+};
+
+static bool complete_table(void *context, struct arena *arena, Oid oid,
+                           const struct column_facts *columns, size_t count, struct table *table,
+                           struct error *error) {
+    struct capture *capture = context;
+    return source_table_complete(capture->catalog, arena, oid, columns, count, table, error);
+}
+
+static bool pulse(void *context, struct error *error) {
+    struct capture *capture = context;
+    if (stop_requested(capture->job.stop))
+        return error_set(error, ERROR_TRANSIENT, "stopped on request");
+    return outlet_poll(capture->job.outlet, error) && stream_report(&capture->stream, false, error);
+}
+
+/* A full disk must not look like a dead client. A lost connection shows at the next read. */
+static void report_while_waiting(void *context) {
+    struct capture *capture = context;
+    struct error ignored;
+    stream_report(&capture->stream, false, &ignored);
+}
+
+static void close_capture(struct capture *capture) {
+    outlet_on_wait(capture->job.outlet, NULL, NULL);
+    loader_close(capture->loader);
+    pgoutput_free(capture->stream.parser);
+    connection_close(capture->stream.connection);
+    connection_close(capture->catalog);
+    free(capture);
+}
+
+static bool connect_source(struct capture *capture, struct source_state *state, bool *first,
+                           struct error *error) {
+    const struct capture_job *job = &capture->job;
+    const char *conninfo = job->source->connection;
+    capture->catalog = connection_open(conninfo, CONNECTION_SOURCE, job->stop, error);
+    if (capture->catalog == NULL || !source_state_read(job->state_path, state, error))
+        return false;
+    *first = !state->ready;
+    if (*first && !first_start(capture->catalog, job, state, error))
+        return false;
+    capture->stream.connection =
+        connection_open(conninfo, CONNECTION_REPLICATION, job->stop, error);
+    if (capture->stream.connection == NULL)
+        return false;
+
+    uint64_t resume = MAX(lsn_of(outlet_position(job->outlet)), state->start);
+    int64_t timeline = state->timeline;
+    if (!continuity_prove(capture->stream.connection, job->source, resume, state, error) ||
+        (state->timeline != timeline && !source_state_write(job->state_path, state, error)))
+        return false;
+    if (lsn_of(outlet_position(job->outlet)) == 0)
+        outlet_advance(job->outlet, lsn_position(resume), clock_wall());
+    return true;
+}
+
+static struct capture *open_capture(const struct capture_job *job, struct error *error) {
+    struct capture *capture = memory_zeroed(1, sizeof *capture);
+    capture->job = *job;
+    capture->stream = (struct stream){
+        .slot = owner_name(job->source),
+        .outlet = job->outlet,
+        .parser = pgoutput_new(&(struct pgoutput_options){.outlet = job->outlet,
+                                                          .spool_folder = job->spool_folder,
+                                                          .context = capture,
+                                                          .complete = complete_table,
+                                                          .pulse = pulse}),
+    };
+    outlet_on_wait(job->outlet, report_while_waiting, capture);
+    CLEANUP(source_state_free) struct source_state state = {0};
+    bool first = false;
+    if (connect_source(capture, &state, &first, error))
+        capture->loader = loader_open(&capture->job, capture->catalog, &state, error);
+    if (capture->loader != NULL)
+        return capture;
+    close_capture(capture);
+    if (first && !error_is_retryable(error))
+        first_start_undo(job);
+    return NULL;
+}
+
+/* A frame is sealed when the input pauses and the disk is free, so frames grow with the load. */
+static bool seal_if_due(struct capture *capture, bool dry, struct error *error) {
+    struct stream *stream = &capture->stream;
+    struct outlet *outlet = capture->job.outlet;
+    int64_t now = clock_steady(), age = now - capture->sealed_at;
+    uint64_t position = lsn_of(outlet_position(outlet)), awaited = loader_awaited(capture->loader);
+    bool heartbeat = (capture->sealed < awaited && position >= awaited) ||
+                     (stream->heard && age >= HEARTBEAT_INTERVAL) ||
+                     (stream->reply_wanted && position > capture->sealed);
+    bool paused = dry && !stream->behind && outlet_settled(outlet);
+    stream->heard = false;
+    if (!heartbeat && !(outlet_pending(outlet) && (paused || age >= SEAL_AFTER)))
+        return true;
+    capture->sealed_at = now;
+    capture->sealed = position;
+    return outlet_seal(outlet, true, error);
+}
+
+static bool work_between(struct capture *capture, bool dry, struct error *error) {
+    if (!outlet_poll(capture->job.outlet, error))
+        return false;
+    if (pgoutput_inside(capture->stream.parser))
+        return true;
+    capture->job.tick(capture->job.context);
+    return loader_deliver(capture->loader, error) && seal_if_due(capture, dry, error);
+}
+
+/* When a keepalive is next needed, to learn the server's position. */
+static int64_t next_question(struct capture *capture) {
+    if (lsn_of(outlet_position(capture->job.outlet)) < loader_awaited(capture->loader))
+        return capture->asked_at + ASK_AGAIN_AFTER;
+    return MAX(capture->asked_at, capture->sealed_at) + HEARTBEAT_INTERVAL;
+}
+
+static void wait_for_news(struct capture *capture) {
+    int64_t patience = stream_patience(&capture->stream);
+    bool inside = pgoutput_inside(capture->stream.parser);
+    struct pollfd watched[] = {
+        {.fd = patience == 0 ? PQsocket(capture->stream.connection->pg) : -1, .events = POLLIN},
+        {.fd = outlet_descriptor(capture->job.outlet), .events = POLLIN},
+        {.fd = inside ? -1 : loader_descriptor(capture->loader), .events = POLLIN},
+        {.fd = stop_descriptor(capture->job.stop), .events = POLLIN},
+    };
+    if (patience == 0)
+        patience = MIN(MAX(next_question(capture) - clock_steady(), 0),
+                       loader_is_busy(capture->loader) ? SEAL_AFTER : SECOND);
+    struct timespec limit = {.tv_sec = patience / SECOND, .tv_nsec = patience % SECOND * 1000};
+    ppoll(watched, COUNT_OF(watched), &limit, NULL);
+}
+
+static bool follow(struct capture *capture, struct error *error) {
+    struct stream *stream = &capture->stream;
+    for (bool more = true; more;)
+        if (!stream_catch_up(stream, &more, error) || !work_between(capture, false, error))
+            return false;
+    if (!stream_start(stream, error))
+        return false;
+    while (!stop_requested(capture->job.stop)) {
+        bool dry;
+        if (!stream_read(stream, &dry, error) || !work_between(capture, dry, error))
+            return false;
+        bool ask = clock_steady() >= next_question(capture);
+        if (ask)
+            capture->asked_at = clock_steady();
+        if (!stream_report(stream, ask, error))
+            return false;
+        if (dry)
+            wait_for_news(capture);
+    }
+    return true;
+}
+
+/* Leaves the source with as little to keep, and to decode again, as possible. */
+static void finish(struct capture *capture) {
+    struct error ignored;
+    if (pgoutput_inside(capture->stream.parser) || !outlet_sync(capture->job.outlet, &ignored))
+        return;
+    capture->stream.reply_wanted = true;
+    stream_report(&capture->stream, false, &ignored);
+}
+
+static bool run_capture(struct capture *capture, struct error *error) {
+    bool stopped = follow(capture, error) || stop_requested(capture->job.stop);
+    loader_halt(capture->loader);
+    if (stopped)
+        finish(capture);
+    else if (error_has_state(error, "42704"))
+        continuity_check_publication(capture->catalog, capture->job.source, 0, error);
+    return stopped;
+}
+
+static json_t *answer(void *context, json_t *request, struct error *error) {
+    struct capture *capture = context;
+    return loader_answer(capture->loader, request, error);
+}
+
+const struct capture_driver postgres_capture = {
+    .open = open_capture,
+    .run = run_capture,
+    .answer = answer,
+    .close = close_capture,
+};

@@ -1,0 +1,219 @@
+#include "drivers/postgres/capture/setup.h"
+
+#include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
+#include "drivers/postgres/lsn.h"
+#include "drivers/postgres/sql.h"
+
+#define TABLES_PER_STATEMENT 200
+
+static const char identities_definition[] =
+    "CREATE TABLE strait.identities ("
+    "  relation regclass PRIMARY KEY, identity \"char\" NOT NULL, index_name name);"
+    "COMMENT ON TABLE strait.identities IS"
+    "  'Replica identities that Strait has replaced with FULL, and puts back when it is removed'";
+
+/* Runs statements that lock a table exclusively. While they queue for the lock, the application
+ * queues behind them, so they give up quickly and come again. */
+static bool run_briefly(struct connection *connection, const char *statements, const char *table,
+                        struct error *error) {
+    AUTO_FREE char *sql = sql_make("SET LOCAL lock_timeout = '100ms'; %s; COMMIT", statements);
+    for (int attempt = 1;; attempt++) {
+        if (schema_begin(connection, error) &&
+            schema_install(connection, "identities", identities_definition, error) &&
+            connection_run(connection, error, sql))
+            return true;
+        connection_roll_back(connection);
+        if (!error_has_state(error, "55P03"))
+            return error_wrap(error, "cannot change the replica identity of %s", table);
+        if (attempt % 100 == 3)
+            log_warning(EVENT_SOURCE,
+                        "waiting for a moment in which no transaction uses %s, to change its "
+                        "replica identity",
+                        table);
+        if (!connection_run(connection, error, "SELECT pg_sleep(0.4)"))
+            return false;
+    }
+}
+
+bool source_identify(struct connection *connection, const struct source_table *table,
+                     struct error *error) {
+    if (table->identified || !table->may_be_full)
+        return true;
+    AUTO_FREE char *name = memory_printf("%s.%s", table->table.schema, table->table.name);
+    AUTO_FREE char *sql = sql_make(
+        "INSERT INTO strait.identities"
+        " SELECT c.oid, c.relreplident, (SELECT x.relname FROM pg_index i, pg_class x"
+        "    WHERE i.indrelid = c.oid AND i.indisreplident AND x.oid = i.indexrelid)"
+        " FROM pg_class c WHERE c.oid = %u ON CONFLICT DO NOTHING;"
+        "ALTER TABLE ONLY %T REPLICA IDENTITY FULL",
+        (size_t)table->oid, table->table.schema, table->table.name);
+    if (!run_briefly(connection, sql, name, error))
+        return false;
+    log_info(EVENT_SOURCE, "%s has no usable key, so it now has REPLICA IDENTITY FULL", name);
+    return true;
+}
+
+static bool is_insert_only(const struct source_table *table) {
+    return !table->identified && !table->may_be_full;
+}
+
+bool source_publish(struct connection *connection, const struct endpoint *source,
+                    const struct source_table *const *tables, size_t count, struct error *error) {
+    for (size_t done = 0; done < count;) {
+        bool insert_only = is_insert_only(tables[done]), first = true;
+        AUTO_BUFFER sql = {0};
+        sql_put(&sql, "ALTER PUBLICATION %s%s ADD TABLE ", owner_name(source).text,
+                insert_only ? "_i" : "");
+        size_t end = MIN(count, done + TABLES_PER_STATEMENT);
+        for (; done < end && is_insert_only(tables[done]) == insert_only; done++) {
+            sql_separate(&sql, &first, ", ");
+            sql_put(&sql, "ONLY %T", tables[done]->table.schema, tables[done]->table.name);
+        }
+        if (!connection_run(connection, error, buffer_text(&sql)))
+            return error_wrap(error, "cannot publish the source's tables");
+    }
+    return true;
+}
+
+bool source_unpublish(struct connection *connection, const struct endpoint *source,
+                      const struct source_table *table, struct error *error) {
+    AUTO_FREE char *sql =
+        sql_make("ALTER PUBLICATION %s%s DROP TABLE ONLY %T", owner_name(source).text,
+                 is_insert_only(table) ? "_i" : "", table->table.schema, table->table.name);
+    return connection_run(connection, error, sql);
+}
+
+static bool create_publications(struct connection *connection, const struct endpoint *source,
+                                const struct source_tables *tables, struct error *error) {
+    struct owner_name name = owner_name(source);
+    const char *generated =
+        PQserverVersion(connection->pg) >= 180000 ? ", publish_generated_columns = stored" : "";
+    AUTO_FREE char *sql = sql_make(
+        "CREATE PUBLICATION %s WITH (publish_via_partition_root = false%s);"
+        "CREATE PUBLICATION %s_i WITH (publish = 'insert, truncate'%s)",
+        name.text, generated, name.text, generated);
+    if (!connection_run(connection, error, sql))
+        return error_wrap(error, "cannot create a publication on the source");
+    AUTO_FREE const struct source_table **wanted = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < tables->count; i++) {
+        if (!source_table_is_wanted(&tables->items[i]))
+            continue;
+        if (!source_identify(connection, &tables->items[i], error))
+            return false;
+        ARRAY_PUSH(wanted, count) = &tables->items[i];
+    }
+    return source_publish(connection, source, wanted, count, error);
+}
+
+struct slot_watch {
+    const struct endpoint *source;
+    const struct connection *creator;
+    struct connection *observer;
+    struct counters *counters;
+    char said[256];
+};
+
+static void name_blocker(void *context) {
+    struct slot_watch *watch = context;
+    struct error error;
+    if (watch->observer == NULL)
+        watch->observer = connection_open(watch->source->connection, CONNECTION_SOURCE,
+                                          watch->creator->stop, &error);
+    if (watch->observer == NULL)
+        return;
+    AUTO_RESULT *found = connection_query(
+        watch->observer, &error,
+        "SELECT coalesce("
+        "  (SELECT format('prepared transaction %L (%s); run COMMIT PREPARED or ROLLBACK PREPARED',"
+        "                 gid, transaction)"
+        "     FROM pg_prepared_xacts WHERE transaction = l.transactionid),"
+        "  (SELECT format('transaction %s of process %s (user %s) to end', backend_xid, pid, usename)"
+        "     FROM pg_stat_activity WHERE backend_xid = l.transactionid LIMIT 1),"
+        "  format('transaction %s to end', l.transactionid)) AS blocker"
+        " FROM pg_locks l WHERE l.pid = $1 AND l.locktype = 'transactionid' AND NOT l.granted",
+        number_text(PQbackendPID(watch->creator->pg)).text);
+    if (PQntuples(found) == 0 || strcmp(watch->said, result_text(found, 0, "blocker")) == 0)
+        return;
+    text_format(watch->said, sizeof watch->said, "%s", result_text(found, 0, "blocker"));
+    log_warning(EVENT_SOURCE, "creating the replication slot waits for %s", watch->said);
+    if (watch->counters != NULL)
+        counters_activity(watch->counters, "the new slot waits for %s", watch->said);
+}
+
+bool source_create(struct connection *connection, const struct endpoint *source,
+                   const struct source_tables *tables, struct counters *counters,
+                   struct source_state *state, struct error *error) {
+    /* The slot reads publications as of each change, so they have to be older than it. */
+    if (!create_publications(connection, source, tables, error))
+        return false;
+    AUTO_FREE char *sql = sql_make(
+        "SELECT lsn, (SELECT oid FROM pg_publication WHERE pubname = $1::name) AS publication,"
+        "  (SELECT oid FROM pg_database WHERE datname = current_database()) AS database,"
+        "  (SELECT max(oid) FROM pg_class) AS horizon"
+        " FROM pg_create_logical_replication_slot($1, 'pgoutput'%s)",
+        PQserverVersion(connection->pg) >= 170000 ? ", failover => true" : "");
+    struct slot_watch watch = {.source = source, .creator = connection, .counters = counters};
+    connection->on_slow = name_blocker;
+    connection->slow_context = &watch;
+    AUTO_RESULT *slot = connection_query(connection, error, sql, owner_name(source).text);
+    connection->on_slow = NULL;
+    connection->slow_context = NULL;
+    connection_close(watch.observer);
+    if (counters != NULL)
+        counters_activity(counters, "%s", "");
+    if (slot == NULL)
+        return error_wrap(error, "cannot create a replication slot on the source");
+    state->ready = true;
+    state->start = lsn_parse(result_text(slot, 0, "lsn"));
+    state->publication = result_number(slot, 0, "publication");
+    state->database = result_number(slot, 0, "database");
+    state->horizon = (Oid)result_number(slot, 0, "horizon");
+    return true;
+}
+
+static bool restore_identities(struct connection *connection, struct error *error) {
+    AUTO_RESULT *rows = connection_query(
+        connection, error,
+        "SELECT relation AS name, format('DELETE FROM strait.identities WHERE relation = %s;',"
+        "                                relation::oid) ||"
+        "  CASE WHEN c.relreplident = 'f' THEN"
+        "    format('ALTER TABLE ONLY %s REPLICA IDENTITY %s', relation,"
+        "      CASE WHEN identity = 'n' THEN 'NOTHING'"
+        "           WHEN to_regclass(c.relnamespace::regnamespace || '.' || quote_ident(index_name))"
+        "             IS NOT NULL THEN 'USING INDEX ' || quote_ident(index_name)"
+        "           ELSE 'DEFAULT' END)"
+        "  ELSE '' END AS sql"
+        " FROM strait.identities LEFT JOIN pg_class c ON c.oid = relation"
+        " WHERE relation NOT IN (SELECT prrelid FROM pg_publication_rel, pg_publication p"
+        "                         WHERE p.oid = prpubid AND starts_with(pubname, 'strait_'))");
+    for (int row = 0; row < PQntuples(rows); row++)
+        if (!run_briefly(connection, result_text(rows, row, "sql"), result_text(rows, row, "name"),
+                         error))
+            return false;
+    return rows != NULL && schema_begin(connection, error) &&
+           connection_run(connection, error,
+                          "DO $$ BEGIN IF NOT EXISTS (SELECT FROM strait.identities) THEN"
+                          "  DROP TABLE strait.identities; END IF; END $$; COMMIT");
+}
+
+bool source_remove(const struct endpoint *source, struct error *error) {
+    AUTO_CONNECTION *connection =
+        connection_open(source->connection, CONNECTION_SOURCE, NULL, error);
+    struct owner_name name = owner_name(source);
+    AUTO_FREE char *drop = sql_make(
+        "SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots"
+        " WHERE slot_name = %L AND active_pid IS NOT NULL;"
+        "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
+        " WHERE slot_name = %L;"
+        "DROP PUBLICATION IF EXISTS %s, %s_i",
+        name.text, name.text, name.text, name.text);
+    bool changed_identities;
+    if (connection == NULL || !connection_run(connection, error, drop) ||
+        !schema_has(connection, "identities", &changed_identities, error) ||
+        (changed_identities && !restore_identities(connection, error)))
+        return false;
+    return schema_begin(connection, error) && schema_drop_if_empty(connection, error) &&
+           connection_run(connection, error, "COMMIT");
+}

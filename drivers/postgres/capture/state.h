@@ -1,0 +1,40 @@
+/* What an Extract remembers of its source between runs, in a versioned JSON file. */
+#pragma once
+
+#include "dataplane/trail/record.h"
+#include "drivers/postgres/connection.h"
+
+enum load_reason {
+    LOAD_FIRST,  /* part of the initial load */
+    LOAD_ADDED,  /* found or selected later */
+    LOAD_RELOAD, /* replaces the target's rows */
+};
+
+/* A table whose load has not reached the trail in full. */
+struct pending_load {
+    Oid oid;
+    enum load_reason reason;
+    bool planned; /* its plan is in the trail */
+    char schema[256], name[256];
+    /* Not stored. */
+    int64_t bytes;
+    bool taken; /* by a copier */
+};
+
+struct source_state {
+    bool ready;          /* false while the first start may have left the source half set up */
+    bool schema_pending; /* the initial load's plan is not in the trail yet */
+    char system[24];
+    int64_t timeline, database, publication;
+    uint64_t start; /* where the slot began */
+    Oid horizon;    /* tables with a higher OID are new since the last look */
+    struct pending_load *loads;
+    size_t load_count;
+};
+
+/* A missing file gives a zeroed state. */
+bool source_state_read(const char *path, struct source_state *state, struct error *error);
+bool source_state_write(const char *path, const struct source_state *state, struct error *error);
+struct pending_load *source_state_add_load(struct source_state *state, Oid oid,
+                                           const struct table *table, enum load_reason reason);
+void source_state_free(struct source_state *state);

@@ -1,0 +1,175 @@
+#include "drivers/postgres/capture/stream.h"
+
+#include "dataplane/base/clock.h"
+#include "dataplane/base/crash.h"
+#include "drivers/postgres/lsn.h"
+#include "drivers/postgres/sql.h"
+
+#define MESSAGES_PER_READ 2048
+#define BEHIND_AFTER (20 * MILLISECOND)
+#define REPORT_SOON (100 * MILLISECOND)
+#define REPORT_ANYWAY SECOND
+
+/* In WAL bytes. A piece is materialised on the source, and each call decodes again from the
+ * slot's restart position, so pieces start small, to get the target going, and then grow. */
+#define PIECE_LEAST (4 * MIB)
+#define PIECE_MOST (96 * MIB)
+#define REREAD_MOST (128 * MIB)
+
+#define COPY_SIGNATURE "PGCOPY\n\377\r\n"
+#define COPY_HEADER_SIZE 19
+
+static bool take_copied(void *context, const char *row, size_t size, struct error *error) {
+    struct stream *stream = context;
+    struct scan scan = scan_over(row, size);
+    if (size >= COPY_HEADER_SIZE && memcmp(row, COPY_SIGNATURE, sizeof COPY_SIGNATURE) == 0)
+        scan_bytes(&scan, COPY_HEADER_SIZE);
+    if (scan_big(&scan, 2) != 1)
+        return true;
+    scan_big(&scan, 4);
+    return pgoutput_take(stream->parser, scan, error);
+}
+
+static bool read_piece(struct stream *stream, uint64_t end, struct error *error) {
+    const char *slot = stream->slot.text;
+    AUTO_FREE char *sql = sql_make(
+        "SET LOCAL work_mem = '64MB';"
+        "COPY (SELECT data FROM pg_logical_slot_peek_binary_changes(%L, %L, NULL,"
+        "  'proto_version', '2', 'streaming', 'on', 'publication_names', '%s,%s_i'))"
+        " TO STDOUT (FORMAT binary)",
+        slot, lsn_format(end).text, slot, slot);
+    return connection_copy_out(stream->connection, sql, take_copied, stream, error);
+}
+
+bool stream_catch_up(struct stream *stream, bool *more, struct error *error) {
+    *more = false;
+    if (!outlet_sync(stream->outlet, error))
+        return false;
+    uint64_t from = lsn_of(outlet_durable(stream->outlet));
+    AUTO_FREE char *advance = sql_make(
+        "SELECT pg_replication_slot_advance(slot_name, %L) FROM pg_replication_slots"
+        " WHERE slot_name = %L AND pg_current_wal_flush_lsn() - %L >= %u"
+        "   AND pg_lsn %L - restart_lsn <= %u AND current_setting('temp_file_limit') = '-1';"
+        "SELECT restart_lsn, confirmed_flush_lsn, pg_current_wal_flush_lsn() AS flushed"
+        " FROM pg_replication_slots WHERE slot_name = %L"
+        "   AND current_setting('temp_file_limit') = '-1'",
+        lsn_format(from).text, stream->slot.text, lsn_format(from).text, PIECE_LEAST,
+        lsn_format(from).text, REREAD_MOST, stream->slot.text);
+    AUTO_RESULT *slot = connection_query(stream->connection, error, advance);
+    if (PQntuples(slot) == 0)
+        return slot != NULL;
+    uint64_t flushed = lsn_parse(result_text(slot, 0, "flushed"));
+    uint64_t reread = from - lsn_parse(result_text(slot, 0, "restart_lsn"));
+    if (lsn_parse(result_text(slot, 0, "confirmed_flush_lsn")) != from ||
+        flushed - from < PIECE_LEAST || reread > REREAD_MOST)
+        return true;
+
+    uint64_t size = MIN(MAX(3 * reread, PIECE_LEAST), PIECE_MOST);
+    uint64_t end = flushed - from < size + size / 2 ? flushed : from + size;
+    if (!read_piece(stream, end, error))
+        return false;
+    /* A piece that mostly holds unfinished transactions would be decoded over and over. */
+    *more = !pgoutput_spooling(stream->parser) &&
+            lsn_of(outlet_position(stream->outlet)) > from + (end - from) / 2;
+    pgoutput_restart(stream->parser);
+    /* Decoding has gone through every record that starts before `end`. */
+    if (*more)
+        outlet_advance(stream->outlet, lsn_position(end), pgoutput_commit_time(stream->parser));
+    return outlet_seal(stream->outlet, true, error);
+}
+
+bool stream_start(struct stream *stream, struct error *error) {
+    const char *slot = stream->slot.text;
+    AUTO_FREE char *command = sql_make(
+        "START_REPLICATION SLOT %s LOGICAL %s"
+        " (proto_version '2', streaming 'on', publication_names '%s,%s_i')",
+        slot, lsn_format(lsn_of(outlet_position(stream->outlet))).text, slot, slot);
+    stream->started = connection_run(stream->connection, error, "SET wal_sender_timeout = '60s'") &&
+                      connection_run(stream->connection, error, command);
+    stream->local = PQhostaddr(stream->connection->pg)[0] == '\0';
+    return stream->started;
+}
+
+static bool take_message(struct stream *stream, struct scan message, struct error *error) {
+    uint8_t kind = scan_byte(&message);
+    uint64_t lsn = scan_big(&message, 8);
+    if (kind == 'w')
+        scan_big(&message, 8);
+    int64_t sent = (int64_t)scan_big(&message, 8) + POSTGRES_EPOCH;
+    if (kind == 'w') {
+        bool taken = pgoutput_take(stream->parser, message, error);
+        stream->behind = sent - pgoutput_commit_time(stream->parser) > BEHIND_AFTER;
+        return taken;
+    }
+    if (kind != 'k' || message.failed)
+        return error_set(error, ERROR_DAMAGED, "the source sent an unknown replication message");
+    stream->reply_wanted |= scan_byte(&message) != 0;
+    if (!pgoutput_inside(stream->parser)) {
+        outlet_advance(stream->outlet, lsn_position(lsn), sent);
+        stream->heard = true;
+    }
+    return true;
+}
+
+static bool fail_ended(struct stream *stream, struct error *error) {
+    if (!result_discard(connection_finish(stream->connection, error)))
+        return false;
+    return error_set(error, ERROR_TRANSIENT, "the source has ended the replication stream");
+}
+
+bool stream_read(struct stream *stream, bool *dry, struct error *error) {
+    PGconn *pg = stream->connection->pg;
+    bool refilled = false;
+    size_t taken = 0;
+    *dry = false;
+    while (taken < MESSAGES_PER_READ && !*dry) {
+        char *data = NULL;
+        int size = PQgetCopyData(pg, &data, 1);
+        if (size < 0)
+            return fail_ended(stream, error);
+        if (size > 0) {
+            bool fine = take_message(stream, scan_over(data, (size_t)size), error);
+            PQfreemem(data);
+            if (!fine)
+                return false;
+            taken++;
+        } else if (refilled) {
+            *dry = true;
+        } else if (!PQconsumeInput(pg)) {
+            return connection_fail(stream->connection, NULL, error);
+        }
+        refilled = size == 0;
+    }
+    stream->behind &= taken > 0;
+    return true;
+}
+
+/* The walsender sends each message on its own. While nobody reads, TCP gathers them into large
+ * segments, which cuts its cost to a third. A Unix socket fills much sooner. */
+int64_t stream_patience(const struct stream *stream) {
+    if (!stream->behind)
+        return 0;
+    return stream->local ? 300 : 2 * MILLISECOND;
+}
+
+bool stream_report(struct stream *stream, bool ask, struct error *error) {
+    int64_t now = clock_steady();
+    uint64_t durable = lsn_of(outlet_durable(stream->outlet));
+    int64_t interval = durable != stream->reported ? REPORT_SOON : REPORT_ANYWAY;
+    if (!stream->started || (!ask && !stream->reply_wanted && now - stream->reported_at < interval))
+        return true;
+    crash_point("extract-before-acknowledge");
+    AUTO_BUFFER report = {0};
+    buffer_put_byte(&report, 'r');
+    /* Written, flushed and applied: to the source they all mean "in the trail". */
+    for (int i = 0; i < 3; i++)
+        buffer_put_big(&report, durable, 8);
+    buffer_put_big(&report, (uint64_t)(clock_wall() - POSTGRES_EPOCH), 8);
+    buffer_put_byte(&report, ask);
+    stream->reported = durable;
+    stream->reported_at = now;
+    stream->reply_wanted = false;
+    if (PQputCopyData(stream->connection->pg, (const char *)report.data, (int)report.size) != 1)
+        return connection_fail(stream->connection, NULL, error);
+    return connection_flush(stream->connection, error);
+}

@@ -1,0 +1,186 @@
+#include "drivers/postgres/capture/tables.h"
+
+/* pgoutput leaves generated columns out before version 18, so a key that has one is of no use. */
+static const char list_sql[] =
+    "SELECT c.oid, n.nspname AS schema, c.relname AS name, c.relkind AS kind,"
+    "  rn.nspname AS root_schema, r.relname AS root_name, c.relpersistence = 'p' AS logged,"
+    "  c.oid IN (SELECT objid FROM pg_depend"
+    "             WHERE classid = 'pg_class'::regclass AND deptype = 'e') AS of_extension,"
+    "  pg_has_role(c.relowner, 'USAGE') AS owned,"
+    "  has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS readable,"
+    "  c.relrowsecurity AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles"
+    "                             WHERE rolname = current_user)"
+    "    AND (c.relforcerowsecurity OR NOT pg_has_role(c.relowner, 'USAGE')) AS hides_rows,"
+    "  c.relreplident = 'f' OR EXISTS ("
+    "    SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid AND i.indimmediate"
+    "       AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END"
+    "       AND NOT EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid"
+    "                          AND a.attnum = ANY (i.indkey) AND a.attgenerated <> '')"
+    "  ) AS identified,"
+    "  c.oid NOT IN (SELECT attrelid FROM pg_attribute WHERE attgenerated = 'v'"
+    "                   AND current_setting('server_version_num')::int >= 180000) AS may_be_full,"
+    "  c.oid IN (SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid"
+    "             WHERE pubname IN ($1::text, $1 || '_i')) AS published"
+    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " LEFT JOIN pg_class r ON r.oid = CASE WHEN c.relispartition THEN pg_partition_root(c.oid) END"
+    " LEFT JOIN pg_namespace rn ON rn.oid = r.relnamespace"
+    " WHERE c.relkind IN ('r', 'f', 'm') AND c.relpersistence <> 't' AND c.oid >= 16384"
+    "   AND n.nspname NOT IN ('strait', 'information_schema', 'pg_catalog')"
+    "   AND ($2::oid = 0 OR c.oid = $2)"
+    " ORDER BY n.nspname, c.relname";
+
+static const char *keep(struct arena *arena, const PGresult *result, int row, const char *column) {
+    return arena_text(arena, result_text(result, row, column));
+}
+
+bool source_tables_list(struct connection *connection, const struct endpoint *source,
+                        struct source_tables *tables, struct error *error) {
+    return source_tables_find(connection, source, 0, tables, error);
+}
+
+bool source_tables_find(struct connection *connection, const struct endpoint *source, Oid oid,
+                        struct source_tables *tables, struct error *error) {
+    AUTO_RESULT *rows = connection_query(connection, error, list_sql, owner_name(source).text,
+                                         number_text(oid).text);
+    if (rows == NULL)
+        return false;
+    struct arena *arena = &tables->arena;
+    tables->count = (size_t)PQntuples(rows);
+    tables->items = arena_zeroed(arena, tables->count, sizeof *tables->items);
+    for (int row = 0; row < PQntuples(rows); row++) {
+        struct source_table *item = &tables->items[row];
+        *item = (struct source_table){
+            .oid = (Oid)result_number(rows, row, "oid"),
+            .table = {.schema = keep(arena, rows, row, "schema"),
+                      .name = keep(arena, rows, row, "name"),
+                      .root_schema = keep(arena, rows, row, "root_schema"),
+                      .root_name = keep(arena, rows, row, "root_name"),
+                      .encoding = connection_encoding(connection)},
+            .kind = result_text(rows, row, "kind")[0],
+            .logged = result_flag(rows, row, "logged"),
+            .of_extension = result_flag(rows, row, "of_extension"),
+            .owned = result_flag(rows, row, "owned"),
+            .readable = result_flag(rows, row, "readable"),
+            .hides_rows = result_flag(rows, row, "hides_rows"),
+            .identified = result_flag(rows, row, "identified"),
+            .may_be_full = result_flag(rows, row, "may_be_full"),
+            .published = result_flag(rows, row, "published"),
+        };
+        item->selected = selection_takes(&source->selection, &item->table);
+    }
+    return true;
+}
+
+void source_tables_free(struct source_tables *tables) {
+    arena_free(&tables->arena);
+}
+
+bool source_table_is_wanted(const struct source_table *table) {
+    return table->selected && table->kind == 'r' && table->logged && !table->of_extension;
+}
+
+const char *source_tables_oids(struct source_tables *tables) {
+    AUTO_BUFFER list = {0};
+    for (size_t i = 0; i < tables->count; i++)
+        if (source_table_is_wanted(&tables->items[i]))
+            buffer_printf(&list, "%s%u", list.size > 0 ? "," : "", tables->items[i].oid);
+    return arena_printf(&tables->arena, "{%s}", buffer_text(&list));
+}
+
+static enum column_type neutral_type(const char *name) {
+    static const struct {
+        const char *name;
+        enum column_type type;
+    } known[] = {
+        {"text", COLUMN_TEXT},           {"varchar", COLUMN_TEXT},
+        {"bpchar", COLUMN_TEXT},         {"name", COLUMN_TEXT},
+        {"bool", COLUMN_BOOLEAN},        {"int2", COLUMN_INTEGER},
+        {"int4", COLUMN_INTEGER},        {"int8", COLUMN_INTEGER},
+        {"numeric", COLUMN_DECIMAL},     {"float4", COLUMN_FLOAT},
+        {"float8", COLUMN_FLOAT},        {"bytea", COLUMN_BYTES},
+        {"date", COLUMN_DATE},           {"time", COLUMN_TIME},
+        {"json", COLUMN_JSON},           {"jsonb", COLUMN_JSON},
+        {"timestamp", COLUMN_TIMESTAMP}, {"uuid", COLUMN_UUID},
+        {"timestamptz", COLUMN_INSTANT},
+    };
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strcmp(name, known[i].name) == 0)
+            return known[i].type;
+    return COLUMN_OTHER;
+}
+
+static bool find_root(struct connection *connection, struct arena *arena, Oid oid,
+                      struct table *table, struct error *error) {
+    AUTO_RESULT *root = connection_query(
+        connection, error,
+        "SELECT n.nspname, r.relname, pg_get_partition_constraintdef(c.oid) AS bound"
+        " FROM pg_class c JOIN pg_class r ON r.oid = pg_partition_root(c.oid)"
+        " JOIN pg_namespace n ON n.oid = r.relnamespace WHERE c.oid = $1 AND c.relispartition",
+        number_text(oid).text);
+    if (PQntuples(root) > 0) {
+        table->root_schema = keep(arena, root, 0, "nspname");
+        table->root_name = keep(arena, root, 0, "relname");
+        table->bound = keep(arena, root, 0, "bound");
+    }
+    return root != NULL;
+}
+
+bool source_table_complete(struct connection *connection, struct arena *arena, Oid oid,
+                           const struct column_facts *columns, size_t count, struct table *table,
+                           struct error *error) {
+    AUTO_BUFFER types = {0};
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&types, "%s%u %d", i > 0 ? "," : "", columns[i].type, columns[i].modifier);
+    AUTO_RESULT *rows = connection_query(
+        connection, error,
+        "SELECT format_type(c.type, c.modifier) AS native,"
+        "  (SELECT b.typname FROM pg_type t, pg_type b WHERE t.oid = c.type AND b.oid < 16384"
+        "      AND b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)) AS base,"
+        "  EXISTS (SELECT FROM pg_class WHERE oid = $2 AND relispartition) AS partition"
+        " FROM (SELECT split_part(item, ' ', 1)::oid, split_part(item, ' ', 2)::int"
+        "         FROM string_to_table($1, ',') AS item) AS c (type, modifier)",
+        buffer_text(&types), number_text(oid).text);
+    if (rows == NULL)
+        return false;
+    struct column *described = arena_zeroed(arena, count, sizeof *described);
+    for (int i = 0; i < PQntuples(rows); i++)
+        described[i] = (struct column){.name = arena_text(arena, columns[i].name),
+                                       .native_type = keep(arena, rows, i, "native"),
+                                       .type = neutral_type(result_text(rows, i, "base")),
+                                       .key = columns[i].key};
+    table->columns = described;
+    table->column_count = count;
+    table->encoding = connection_encoding(connection);
+    table->root_schema = table->root_name = table->bound = "";
+    return count == 0 || !result_flag(rows, 0, "partition") ||
+           find_root(connection, arena, oid, table, error);
+}
+
+bool source_table_describe(struct connection *connection, struct arena *arena, Oid oid,
+                           struct table *table, struct error *error) {
+    AUTO_RESULT *rows = connection_query(
+        connection, error,
+        "SELECT n.nspname, c.relname, a.attname, a.atttypid, a.atttypmod,"
+        "  EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indimmediate"
+        "    AND CASE c.relreplident WHEN 'i' THEN i.indisreplident ELSE i.indisprimary END"
+        "    AND a.attnum = ANY (i.indkey[:i.indnkeyatts - 1])) AS key"
+        " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+        " LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0"
+        "   AND NOT a.attisdropped AND a.attgenerated = ''"
+        " WHERE c.oid = $1 ORDER BY a.attnum",
+        number_text(oid).text);
+    if (rows == NULL)
+        return false;
+    if (PQntuples(rows) == 0)
+        return error_set(error, ERROR_MISSING, "the table has been dropped");
+    size_t count = result_text(rows, 0, "attname")[0] != '\0' ? (size_t)PQntuples(rows) : 0;
+    struct column_facts *columns = arena_zeroed(arena, count, sizeof *columns);
+    for (int i = 0; i < (int)count; i++)
+        columns[i] = (struct column_facts){.name = result_text(rows, i, "attname"),
+                                           .type = (Oid)result_number(rows, i, "atttypid"),
+                                           .modifier = (int32_t)result_number(rows, i, "atttypmod"),
+                                           .key = result_flag(rows, i, "key")};
+    *table = (struct table){.schema = keep(arena, rows, 0, "nspname"),
+                            .name = keep(arena, rows, 0, "relname")};
+    return source_table_complete(connection, arena, oid, columns, count, table, error);
+}

@@ -1,0 +1,366 @@
+#include "drivers/postgres/load/intake.h"
+
+#include "dataplane/base/log.h"
+#include "dataplane/trail/note.h"
+#include "drivers/postgres/load/lanes.h"
+#include "drivers/postgres/load/roster.h"
+#include "drivers/postgres/load/todo.h"
+#include "drivers/postgres/sql.h"
+
+#include <stdatomic.h>
+
+#define HELD_ROW_SIZE MIB
+
+struct intake {
+    struct intake_options options;
+    const char *owner;
+    struct roster roster;
+    struct lanes *lanes; /* while there is a load */
+    struct load **holding, **copied;
+    size_t holding_count, held_size, copied_count;
+
+    bool needs_commit;
+    bool before_steps, after_steps; /* may be waiting in strait.steps */
+    bool chunks;                    /* may be listed in strait.chunks */
+    struct trail_position chunk_at;
+    uint32_t chunk_part;
+};
+
+static struct lanes *lanes_of(struct intake *intake) {
+    if (intake->lanes == NULL)
+        intake->lanes = lanes_new(intake->options.job, intake->options.bell);
+    return intake->lanes;
+}
+
+struct intake *intake_open(const struct intake_options *options, struct error *error) {
+    struct intake *intake = memory_zeroed(1, sizeof *intake);
+    intake->options = *options;
+    intake->owner = options->ledger->owner.text;
+    intake->roster = (struct roster){
+        .job = options->job, .connection = options->connection, .owner = intake->owner};
+    if (!options->ledger->installed)
+        return intake;
+    AUTO_RESULT *steps =
+        connection_query(options->connection, error,
+                         "SELECT FROM strait.steps WHERE owner = $1 LIMIT 1", intake->owner);
+    if (steps == NULL || !roster_read(&intake->roster, error)) {
+        intake_close(intake);
+        return NULL;
+    }
+    size_t place = 0;
+    for (struct load *load; (load = roster_next(&intake->roster, &place)) != NULL;)
+        if (load->state == LOAD_COPIED)
+            ARRAY_PUSH(intake->copied, intake->copied_count) = load;
+    intake->before_steps = intake->after_steps = PQntuples(steps) > 0;
+    intake->needs_commit = intake->chunks = intake_is_loading(intake);
+    return intake;
+}
+
+void intake_close(struct intake *intake) {
+    if (intake == NULL)
+        return;
+    lanes_free(intake->lanes);
+    roster_free(&intake->roster);
+    free(intake->holding);
+    free(intake->copied);
+    free(intake);
+}
+
+static bool check_empty(struct intake *intake, const struct table *table, bool first,
+                        struct error *error) {
+    AUTO_FREE char *name = sql_make("%T", table->schema, table->name);
+    AUTO_FREE char *root = sql_make("%T", table->root_schema, table->root_name);
+    AUTO_RESULT *found = connection_query(
+        intake->options.connection, error,
+        "SELECT format('SELECT FROM %s %s LIMIT 1', CASE relkind WHEN 'r' THEN 'ONLY' END,"
+        "              oid::regclass) AS probe"
+        " FROM pg_class WHERE oid = coalesce(to_regclass($1), to_regclass($2))",
+        name, first && table->root_name[0] != '\0' ? root : name);
+    if (PQntuples(found) == 0)
+        return found != NULL;
+    AUTO_RESULT *rows =
+        connection_query(intake->options.connection, error, result_text(found, 0, "probe"));
+    if (PQntuples(rows) == 0)
+        return rows != NULL;
+    return error_refuse(error, "empty it, or have `strait reload` replace its rows",
+                        "target table %s.%s already holds rows", table->schema, table->name);
+}
+
+static bool take_plan(struct intake *intake, const struct record *note, struct error *error) {
+    const char *reason = record_token(note, "reason");
+    bool reload = strcmp(reason, "reload") == 0;
+    if (roster_find(&intake->roster, note->table) != NULL)
+        return true;
+    return batch_settle(intake->options.batch, error) &&
+           (reload || check_empty(intake, note->table, strcmp(reason, "first") == 0, error)) &&
+           roster_enter(&intake->roster, note->table, reload,
+                        strtoll(record_token(note, "bytes"), NULL, 10), error) != NULL;
+}
+
+static char *column_list(const struct table *table) {
+    struct buffer list = {0};
+    for (size_t i = 0; i < table->column_count; i++)
+        sql_put(&list, i > 0 ? ", %I" : "%I", table->columns[i].name);
+    return buffer_text(&list);
+}
+
+/* Voids what an earlier attempt has left. */
+static bool clear(struct intake *intake, struct load *load, const struct table *table,
+                  const struct mark *start, struct error *error) {
+    struct batch *batch = intake->options.batch;
+    if (load->state != LOAD_WAITING && !load->staged &&
+        !batch_add(batch, &(struct record){.kind = RECORD_TRUNCATE, .table = table}, start, error))
+        return false;
+    const struct route *route = batch_route(batch, table, error);
+    if (route == NULL || !batch_settle(batch, error))
+        return false;
+    buffer_free(&load->held.changes);
+    load->held.table = NULL;
+    AUTO_FREE char *columns = column_list(table);
+    AUTO_BUFFER sql = {0};
+    sql_put(&sql, "DELETE FROM strait.held WHERE load = %u;", (size_t)load->number);
+    if (load->staged)
+        sql_put(&sql, "DROP TABLE IF EXISTS %s; CREATE TABLE %s AS SELECT %s FROM %s WITH NO DATA",
+                load->stage, load->stage, columns, route->name);
+    return connection_run(intake->options.connection, error, buffer_text(&sql));
+}
+
+static bool take_begin(struct intake *intake, const struct table *table, const struct mark *start,
+                       struct error *error) {
+    struct load *load = roster_find(&intake->roster, table);
+    if (!batch_settle(intake->options.batch, error) ||
+        (load != NULL && load->state != LOAD_WAITING && !lanes_wait(lanes_of(intake), true, error)))
+        return false;
+    if (load != NULL && load->state == LOAD_COPIED) {
+        /* An earlier load is whole, so it goes live, and this one replaces it. */
+        if (!intake_advance(intake, start, error) || !batch_settle(intake->options.batch, error))
+            return false;
+        load = roster_find(&intake->roster, table);
+    }
+    if (load == NULL)
+        load = roster_enter(&intake->roster, table, true, 0, error);
+    return load != NULL && clear(intake, load, table, start, error) &&
+           roster_move(&intake->roster, load, LOAD_COPYING, table, "", error);
+}
+
+static bool take_end(struct intake *intake, const struct record *note, struct error *error) {
+    struct load *load = roster_find(&intake->roster, note->table);
+    const char *snapshot = record_token(note, "snapshot");
+    /* Without a snapshot, the table was dropped on the source before it could be read. */
+    if (load == NULL || (load->state != LOAD_COPYING && snapshot[0] != '\0'))
+        return true;
+    ARRAY_PUSH(intake->copied, intake->copied_count) = load;
+    return batch_settle(intake->options.batch, error) &&
+           roster_move(&intake->roster, load, LOAD_COPIED, load->table, snapshot, error);
+}
+
+static bool take_note(struct intake *intake, const struct record *note, const struct mark *start,
+                      struct error *error) {
+    if (note_is(note, NOTE_LOAD_STEP)) {
+        intake->before_steps = intake->after_steps = intake->needs_commit = true;
+        todo_add(batch_script(intake->options.batch), intake->owner, note, start->trail);
+        return true;
+    }
+    intake->needs_commit = true;
+    if (note->table != NULL && note_is(note, NOTE_LOAD_PLAN))
+        return take_plan(intake, note, error);
+    if (note->table != NULL && note_is(note, NOTE_LOAD_BEGIN))
+        return take_begin(intake, note->table, start, error);
+    if (note->table != NULL && note_is(note, NOTE_LOAD_END))
+        return take_end(intake, note, error);
+    return error_refuse(error, "upgrade Strait on this host",
+                        "the trail holds a note \"%s\" that this Strait does not know", note->text);
+}
+
+static bool take_rows(struct intake *intake, const struct load *load, const struct record *rows,
+                      const struct mark *start, struct error *error) {
+    const struct table *table = rows->table;
+    if (load == NULL)
+        return error_refuse(error, "position the Replicat before the load, or run `strait reload`",
+                            "the trail holds rows of a load of %s.%s whose start was not applied",
+                            table->schema, table->name);
+    if (load->state != LOAD_COPYING)
+        return true;
+    const struct route *route = batch_route(intake->options.batch, table, error);
+    if (route == NULL)
+        return false;
+    bool again = trail_position_compare(intake->chunk_at, start->trail) == 0;
+    intake->chunk_part = again ? intake->chunk_part + 1 : 0;
+    intake->chunk_at = start->trail;
+    intake->chunks = true;
+
+    struct counters *counters = intake->options.job->counters;
+    counters_add(counters, COUNTER_LOAD_ROWS, rows->row_count);
+    counters_add(counters, COUNTER_LOAD_BYTES_DONE,
+                 strtoull(record_token(rows, "progress"), NULL, 10));
+    atomic_fetch_add(&load->counters->values[TABLE_LOADED_ROWS], rows->row_count);
+    AUTO_FREE char *label = memory_printf("%s.%s", table->schema, table->name);
+    AUTO_FREE char *columns = column_list(table);
+    AUTO_FREE char *sql =
+        sql_make(columns[0] != '\0' ? "COPY %s (%s) FROM STDIN" : "COPY %s FROM STDIN",
+                 load->staged ? load->stage : route->name, columns);
+    struct chunk chunk = {.label = label,
+                          .sql = sql,
+                          .rows = rows,
+                          .transaction = start->trail,
+                          .part = intake->chunk_part};
+    return rows->row_count == 0 || lanes_copy(lanes_of(intake), &chunk, error);
+}
+
+static void flush_held(struct intake *intake) {
+    for (size_t i = 0; i < intake->holding_count; i++)
+        held_flush(&intake->holding[i]->held, batch_script(intake->options.batch),
+                   intake->holding[i]->number);
+    intake->holding_count = intake->held_size = 0;
+}
+
+static void hold(struct intake *intake, struct load *load, const struct record *change,
+                 uint64_t xid) {
+    size_t before = load->held.changes.size;
+    if (before == 0)
+        ARRAY_PUSH(intake->holding, intake->holding_count) = load;
+    held_add(&load->held, change, xid);
+    batch_script(intake->options.batch);
+    intake->held_size += load->held.changes.size - before;
+    if (intake->held_size >= HELD_ROW_SIZE)
+        flush_held(intake);
+}
+
+bool intake_add(struct intake *intake, const struct record *record, uint64_t xid,
+                const struct mark *start, bool *taken, struct error *error) {
+    *taken = true;
+    if (record->kind == RECORD_NOTE)
+        return take_note(intake, record, start, error);
+    struct load *load = roster_find(&intake->roster, record->table);
+    if (record->kind == RECORD_ROWS)
+        return take_rows(intake, load, record, start, error);
+    *taken = load != NULL;
+    if (load != NULL && load->state != LOAD_WAITING)
+        hold(intake, load, record, xid);
+    return true;
+}
+
+static bool swap_in(struct intake *intake, const struct load *load, struct error *error) {
+    struct batch *batch = intake->options.batch;
+    AUTO_FREE char *delete = batch_delete_sql(batch, load->table, error);
+    if (delete == NULL)
+        return false;
+    AUTO_FREE char *columns = column_list(load->table);
+    AUTO_FREE char *list = memory_printf(columns[0] != '\0' ? "(%s)" : "%s", columns);
+    AUTO_FREE char *body =
+        sql_make("BEGIN %s; INSERT INTO %s %s OVERRIDING SYSTEM VALUE TABLE %s; END", delete,
+                 batch_route(batch, load->table, error)->name, list, load->stage);
+    AUTO_FREE char *sql = sql_make("DO %L", body);
+    return connection_run(intake->options.connection, error, sql) ||
+           error_wrap(error, "cannot replace the rows of %s.%s", load->table->schema,
+                      load->table->name);
+}
+
+static bool make_live(struct intake *intake, struct load *load, const struct mark *mark,
+                      struct error *error) {
+    const struct intake_options *options = &intake->options;
+    flush_held(intake);
+    intake->needs_commit = true;
+    struct held_replay replay = {.batch = options->batch,
+                                 .connection = options->connection,
+                                 .job = options->job,
+                                 .load = load->number,
+                                 .snapshot = load->snapshot,
+                                 .mark = *mark};
+    if (!batch_settle(options->batch, error))
+        return false;
+    /* Its indexes are new. */
+    batch_forget_table(options->batch, load->table);
+    bool dropped = load->snapshot[0] == '\0';
+    return (dropped ||
+            ((!load->staged || swap_in(intake, load, error)) && held_replay(&replay, error))) &&
+           roster_remove(&intake->roster, load, error);
+}
+
+bool intake_advance(struct intake *intake, const struct mark *mark, struct error *error) {
+    if (intake->lanes == NULL)
+        return true;
+    for (struct load *load; (load = lanes_finished(intake->lanes)) != NULL;)
+        if (load->state == LOAD_COPIED && !make_live(intake, load, mark, error))
+            return false;
+    return lanes_check(intake->lanes, error);
+}
+
+bool intake_is_loading(const struct intake *intake) {
+    return intake->roster.count > 0 || intake->after_steps;
+}
+
+bool intake_needs_commit(const struct intake *intake) {
+    return intake->needs_commit;
+}
+
+bool intake_has_chunks(const struct intake *intake) {
+    return intake->lanes != NULL && lanes_have_chunks(intake->lanes);
+}
+
+bool intake_prepare_commit(struct intake *intake, const struct mark *mark, struct error *error) {
+    flush_held(intake);
+    if (!intake->chunks)
+        return true;
+    intake->chunks = intake->roster.count > 0;
+    AUTO_FREE char *sql = sql_make(
+        "DELETE FROM strait.chunks WHERE owner = %L AND (file, rba) < (%u, %u)", intake->owner,
+        (size_t)mark->trail.file, (size_t)mark->trail.offset + mark->trail.index);
+    script_add_sql(batch_script(intake->options.batch), sql, NULL, 0);
+    return intake->lanes == NULL || lanes_wait(intake->lanes, false, error);
+}
+
+static bool run_steps(struct intake *intake, bool before, struct error *error) {
+    const struct apply_job *job = intake->options.job;
+    bool replica;
+    counters_activity(job->counters,
+                      before ? "creating the schema" : "adding constraints and triggers");
+    AUTO_CONNECTION *connection = target_connect(job->target, job->stop, true, &replica, error);
+    bool done = connection != NULL &&
+                connection_set_encoding(connection, intake->options.ledger->encoding, error) &&
+                todo_run(connection, intake->owner, before ? "before" : "index", "", "", error) &&
+                (before || todo_run(connection, intake->owner, "after", "", "", error)) &&
+                batch_forget_routes(intake->options.batch, error);
+    counters_activity(job->counters, "%s", "");
+    return done;
+}
+
+bool intake_committed(struct intake *intake, struct error *error) {
+    intake->needs_commit = false;
+    if (intake->before_steps && !run_steps(intake, true, error))
+        return false;
+    intake->before_steps = false;
+    for (size_t i = 0; i < intake->copied_count; i++) {
+        struct load *load = intake->copied[i];
+        const char *analyzed = NULL;
+        if (load->snapshot[0] != '\0' && !load->staged) {
+            const struct route *route = batch_route(intake->options.batch, load->table, error);
+            if (route == NULL)
+                return false;
+            analyzed = route->name;
+        }
+        lanes_finish(lanes_of(intake), load->table, analyzed, load);
+    }
+    intake->copied_count = 0;
+    if (intake->roster.count > 0)
+        return true;
+
+    lanes_free(intake->lanes);
+    intake->lanes = NULL;
+    roster_free(&intake->roster);
+    if (intake->after_steps && !run_steps(intake, false, error))
+        return false;
+    /* The steps did not wait for their flush, so the load ends with one more commit. */
+    intake->needs_commit = intake->after_steps;
+    intake->after_steps = false;
+    if (!intake->needs_commit)
+        log_info(EVENT_LOAD, "the load is complete");
+    return true;
+}
+
+bool intake_suspend(struct intake *intake, const struct table *table, struct error *error) {
+    const struct load *load = roster_find(&intake->roster, table);
+    if (load != NULL && load->state == LOAD_WAITING)
+        return error_set(error, ERROR_FAILED, "the table waits for its load already");
+    return roster_suspend(&intake->roster, table, error);
+}

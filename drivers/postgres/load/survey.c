@@ -1,0 +1,220 @@
+#include "drivers/postgres/load/survey.h"
+
+#include "dataplane/trail/note.h"
+#include "drivers/postgres/capture/check.h"
+#include "drivers/postgres/capture/continuity.h"
+#include "drivers/postgres/capture/setup.h"
+#include "drivers/postgres/load/steps.h"
+
+/* False if the table is waiting already. */
+static bool add_load(struct board *board, const struct source_table *table,
+                     enum load_reason reason) {
+    pthread_mutex_lock(&board->lock);
+    bool fresh = board_find(board, table->oid) == NULL;
+    if (fresh)
+        source_state_add_load(&board->state, table->oid, &table->table, reason);
+    pthread_mutex_unlock(&board->lock);
+    return fresh;
+}
+
+static bool save(struct board *board, struct error *error) {
+    pthread_mutex_lock(&board->lock);
+    bool saved = board_save(board, error);
+    pthread_mutex_unlock(&board->lock);
+    return saved;
+}
+
+static bool survey_table(struct board *board, struct connection *connection,
+                         const struct source_table *table, bool starting, bool *changed,
+                         struct error *error) {
+    const struct capture_job *job = board->job;
+    bool wanted = source_table_is_wanted(table), fresh = table->oid > board->state.horizon;
+    if (table->published)
+        return wanted ? source_identify(connection, table, error)
+                      : !starting || source_unpublish(connection, job->source, table, error);
+    if (!table->selected)
+        return true;
+
+    CLEANUP(findings_free) struct findings findings = {0};
+    source_check_table(table, PQuser(connection->pg), true, &findings);
+    const struct finding *problem = findings_problem(&findings);
+    if (problem != NULL)
+        log_warning(EVENT_SOURCE, "a table is left out: %s. Hint: %s", problem->message,
+                    problem->remedy);
+    else if (fresh)
+        findings_log(&findings, EVENT_SOURCE);
+    if (!wanted || problem != NULL)
+        return true;
+    if (!source_identify(connection, table, error))
+        return false;
+    /* Without INITIALLOAD, a table that an administrator has added is theirs to instantiate. */
+    if (starting && !fresh && !job->load.enabled)
+        return source_publish(connection, job->source, &table, 1, error);
+    if (add_load(board, table, LOAD_ADDED)) {
+        log_info(EVENT_LOAD, "%s.%s is new, and will be loaded", table->table.schema,
+                 table->table.name);
+        *changed = true;
+    }
+    return true;
+}
+
+static bool survey_tables(struct board *board, struct connection *connection, bool starting,
+                          struct error *error) {
+    AUTO_TABLES tables = {0};
+    if (!source_tables_list(connection, board->job->source, &tables, error))
+        return false;
+    Oid horizon = board->state.horizon;
+    bool changed = false;
+    for (size_t i = 0; i < tables.count; i++) {
+        /* One that has just been dropped or renamed shows in the next survey. */
+        if (!survey_table(board, connection, &tables.items[i], starting, &changed, error) &&
+            !error_has_state(error, "42P01"))
+            return false;
+        horizon = MAX(horizon, tables.items[i].oid);
+    }
+    pthread_mutex_lock(&board->lock);
+    changed |= board->state.horizon != horizon;
+    board->state.horizon = horizon;
+    pthread_mutex_unlock(&board->lock);
+    return !changed || save(board, error);
+}
+
+bool survey_source(struct board *board, struct connection *connection, int64_t *fingerprint,
+                   struct error *error) {
+    const struct endpoint *source = board->job->source;
+    if (!continuity_check_publication(connection, source, board->state.publication, error) ||
+        !source_check_synchronous(connection, error))
+        return false;
+    AUTO_RESULT *now = connection_query(
+        connection, error,
+        "SELECT (SELECT pg_current_wal_lsn() - restart_lsn FROM pg_replication_slots"
+        "         WHERE slot_name = $1) AS held,"
+        "  (SELECT sum(abs(hashint8(xmin::text::int8)::int8)) FROM pg_class"
+        "    WHERE relkind IN ('r', 'i') AND relpersistence <> 't')"
+        "  + (SELECT count(*) FROM pg_publication_rel) AS fingerprint",
+        owner_name(source).text);
+    if (now == NULL)
+        return false;
+    counters_set(board->job->counters, COUNTER_SOURCE_HELD,
+                 (uint64_t)result_number(now, 0, "held"));
+    if (result_number(now, 0, "fingerprint") != *fingerprint &&
+        !survey_tables(board, connection, *fingerprint == 0, error))
+        return false;
+    *fingerprint = result_number(now, 0, "fingerprint");
+    return true;
+}
+
+bool survey_reload(struct board *board, struct connection *connection,
+                   const struct table_pattern *pattern, json_t *names, struct error *error) {
+    AUTO_TABLES tables = {0};
+    if (!source_tables_list(connection, board->job->source, &tables, error))
+        return false;
+    struct selection asked = {.rules = &(struct table_rule){.source = *pattern}, .rule_count = 1};
+    for (const struct source_table *table = tables.items; table < tables.items + tables.count;
+         table++) {
+        if (!source_table_is_wanted(table) || !selection_takes(&asked, &table->table))
+            continue;
+        add_load(board, table, LOAD_RELOAD);
+        AUTO_FREE char *name = memory_printf("%s.%s", table->table.schema, table->table.name);
+        json_array_append_new(names, request_text(name));
+    }
+    if (json_array_size(names) == 0)
+        return error_refuse(error, "check the name; one with capital letters needs double quotes",
+                            "no replicated table matches %s.%s", pattern->schema, pattern->name);
+    return save(board, error);
+}
+
+bool survey_publish(struct connection *connection, const struct endpoint *source, Oid oid,
+                    struct error *error) {
+    AUTO_TABLES tables = {0};
+    if (!source_tables_find(connection, source, oid, &tables, error))
+        return false;
+    const struct source_table *table = tables.items;
+    return tables.count == 0 || table->published ||
+           (source_identify(connection, table, error) &&
+            source_publish(connection, source, &table, 1, error));
+}
+
+static bool measure(struct board *board, struct connection *connection, struct error *error) {
+    AUTO_BUFFER oids = {0};
+    pthread_mutex_lock(&board->lock);
+    for (size_t i = 0; i < board->state.load_count; i++)
+        if (board->state.loads[i].bytes == 0)
+            buffer_printf(&oids, "%u ", board->state.loads[i].oid);
+    pthread_mutex_unlock(&board->lock);
+    if (oids.size == 0)
+        return true;
+    AUTO_RESULT *sizes =
+        connection_query(connection, error,
+                         "SELECT oid, greatest(pg_table_size(oid::oid), 1) AS bytes"
+                         " FROM string_to_table(trim($1), ' ') AS oid",
+                         buffer_text(&oids));
+    struct counters *counters = board->job->counters;
+    pthread_mutex_lock(&board->lock);
+    if (counters_get(counters, COUNTER_LOAD_TABLES) ==
+        counters_get(counters, COUNTER_LOAD_TABLES_DONE))
+        counters_reset_load(counters);
+    for (int row = 0; row < PQntuples(sizes); row++) {
+        struct pending_load *load = board_find(board, (Oid)result_number(sizes, row, "oid"));
+        load->bytes = result_number(sizes, row, "bytes");
+        counters_add(counters, COUNTER_LOAD_TABLES, 1);
+        counters_add(counters, COUNTER_LOAD_BYTES, (uint64_t)load->bytes);
+    }
+    pthread_mutex_unlock(&board->lock);
+    return sizes != NULL;
+}
+
+/* Adds a plan note for each listed table that waits for one, and enters it in `created` unless
+ * the target has it already. */
+static void plan_tables(struct board *board, const struct source_tables *tables,
+                        struct parcel *plan, struct map *created) {
+    static const char *const reasons[] = {"first", "added", "reload"};
+    struct map listed = {0};
+    for (size_t i = 0; i < tables->count; i++)
+        map_put(&listed, &tables->items[i].oid, sizeof(Oid), &tables->items[i]);
+    pthread_mutex_lock(&board->lock);
+    for (size_t i = 0; i < board->state.load_count; i++) {
+        const struct pending_load *load = &board->state.loads[i];
+        if (load->planned)
+            continue;
+        ARRAY_PUSH(plan->oids, plan->oid_count) = load->oid;
+        struct source_table *table = map_find(&listed, &load->oid, sizeof(Oid));
+        if (table == NULL)
+            continue;
+        struct number_text bytes = number_text(load->bytes);
+        struct token tokens[] = {{"reason", reasons[load->reason]}, {"bytes", bytes.text}};
+        parcel_add(plan, note_make(NOTE_LOAD_PLAN, &table->table, tokens, COUNT_OF(tokens)));
+        if (load->reason != LOAD_RELOAD)
+            map_put(created, &table->oid, sizeof(Oid), table);
+    }
+    pthread_mutex_unlock(&board->lock);
+    map_free(&listed);
+}
+
+bool survey_plan(struct board *board, struct connection *connection, struct parcel **plan,
+                 struct error *error) {
+    const struct capture_job *job = board->job;
+    pthread_mutex_lock(&board->lock);
+    bool whole = board->state.schema_pending, needed = whole;
+    for (size_t i = 0; i < board->state.load_count; i++)
+        needed |= !board->state.loads[i].planned;
+    pthread_mutex_unlock(&board->lock);
+    if (!measure(board, connection, error))
+        return false;
+    if (!needed)
+        return true;
+
+    AUTO_TABLES tables = {0};
+    if (!source_tables_list(connection, job->source, &tables, error))
+        return false;
+    CLEANUP(map_free) struct map created = {0};
+    *plan = parcel_new(PARCEL_PLAN);
+    plan_tables(board, &tables, *plan, &created);
+    if (!job->load.enabled || (!whole && created.count == 0))
+        return true;
+    CLEANUP(dump_free) struct dump dump = {0};
+    if (!dump_take(connection, job->load.dump_program, &dump, error))
+        return false;
+    steps_add(*plan, &dump, &created, whole ? &job->source->selection : NULL);
+    return true;
+}

@@ -1,0 +1,25 @@
+/* The schema `strait`, which the groups that use one database share. */
+#pragma once
+
+#include "drivers/driver.h"
+#include "drivers/postgres/connection.h"
+
+#define SCHEMA_VERSION 1
+
+/* The name of a group's slot and publication, and its key in the schema's tables. */
+struct owner_name {
+    char text[56];
+};
+
+struct owner_name owner_name(const struct endpoint *endpoint);
+
+/* Starts a transaction in which no other group changes the schema. */
+bool schema_begin(struct connection *connection, struct error *error);
+/* Runs `definition`, after making the schema, unless strait.`table` exists. Refuses a schema of
+ * a later version. */
+bool schema_install(struct connection *connection, const char *table, const char *definition,
+                    struct error *error);
+bool schema_has(struct connection *connection, const char *table, bool *present,
+                struct error *error);
+/* Drops the schema if nothing but its version is left in it. */
+bool schema_drop_if_empty(struct connection *connection, struct error *error);

@@ -1,0 +1,12 @@
+/* Builds SQL text. This is the one place where names and literals are quoted. */
+#pragma once
+
+#include "dataplane/base/buffer.h"
+
+/* Appends `format`, in which %I is a name, %T a schema and a name, %L a literal, %s SQL as it
+ * stands, and %u a size_t. */
+void sql_put(struct buffer *out, const char *format, ...);
+/* The same as a string, which the caller frees. */
+char *sql_make(const char *format, ...);
+/* Appends `separator` unless `*first`, which it clears. */
+void sql_separate(struct buffer *out, bool *first, const char *separator);
