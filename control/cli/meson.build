@@ -1,8 +1,9 @@
-cli_needs = [manager, workers, home, params, link, base]
+cli_needs = [logdump, manager, workers, home, params, link, base]
 cli = declare_dependency(dependencies: cli_needs,
   link_with: static_library('cli', files(
     'blueprint.c',
     'check.c',
+    'logdump.c',
     'keygen.c',
     'manager.c',
     'remove.c',
@@ -14,6 +15,7 @@ cli = declare_dependency(dependencies: cli_needs,
   ), dependencies: cli_needs))
 
 foreach program, verb : {
+  'logdump': '&verb_logdump',
   'strait': 'NULL',
 }
   executable(program, 'main.c', c_args: '-DONLY_VERB=' + verb, dependencies: cli, install: true)

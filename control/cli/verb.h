@@ -10,7 +10,8 @@
 #define VERB_LIST(X)                                                                               \
     X(replicate)                                                                                   \
     X(keygen)                                                                                      \
-    X(send) X(receive) X(wait) X(status) X(remove) X(manager) X(check) X(version) X(worker)
+    X(send)                                                                                        \
+    X(receive) X(wait) X(status) X(remove) X(manager) X(check) X(logdump) X(version) X(worker)
 
 struct verb_option {
     const char *name;  /* without the dashes; NULL ends a list */

@@ -19,6 +19,18 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) {
     buffer->size += size;
 }
 
+void buffer_put_escaped(struct buffer *buffer, const char *text, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        uint8_t byte = (uint8_t)text[i];
+        if (byte == '\n')
+            buffer_put_text(buffer, "\\n");
+        else if (byte < ' ' || byte == 0x7f)
+            buffer_printf(buffer, "\\x%02x", byte);
+        else
+            buffer_put_byte(buffer, byte);
+    }
+}
+
 char *buffer_text(struct buffer *buffer) {
     *buffer_reserve(buffer, 1) = '\0';
     return (char *)buffer->data;

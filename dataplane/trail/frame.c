@@ -77,6 +77,14 @@ bool frame_decode_header(const uint8_t *bytes, struct frame_header *header, stru
            error_set(error, ERROR_DAMAGED, "a frame header has an impossible kind or size");
 }
 
+bool frame_starts_at(const uint8_t *bytes, uint32_t offset) {
+    struct scan scan = scan_over(bytes, FRAME_HEADER_SIZE);
+    struct frame_header header;
+    struct error ignored;
+    return scan_number(&scan, 4) == FRAME_MAGIC && frame_decode_header(bytes, &header, &ignored) &&
+           header.offset == offset;
+}
+
 bool frame_decode(const uint8_t *bytes, size_t size, struct frame *frame, struct error *error) {
     if (size < FRAME_HEADER_SIZE)
         return error_set(error, ERROR_DAMAGED, "a frame header is cut short");

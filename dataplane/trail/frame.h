@@ -58,6 +58,8 @@ void frame_encode_file(struct buffer *out, const struct mark *start, uint32_t pr
 
 /* Checks FRAME_HEADER_SIZE bytes: magic, checksum, version and limits. */
 bool frame_decode_header(const uint8_t *bytes, struct frame_header *header, struct error *error);
+/* Whether FRAME_HEADER_SIZE bytes are the header of a frame that belongs at `offset`. */
+bool frame_starts_at(const uint8_t *bytes, uint32_t offset);
 /* Checks the frame at the start of `size` bytes, its body included. */
 bool frame_decode(const uint8_t *bytes, size_t size, struct frame *frame, struct error *error);
 struct file_header frame_file_header(const struct frame *frame);

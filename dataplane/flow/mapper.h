@@ -1,0 +1,66 @@
+/* Applies a group's TABLE or MAP lines to its records. Extract, pump and Replicat use the same
+ * mapper, for changes and for loaded rows. One thread uses it. */
+#pragma once
+
+#include "dataplane/flow/route.h"
+
+/* The SQLSTATE of a value that could not be mapped. */
+#define STATE_UNMAPPED "22000"
+
+/* The first row of a lookup's result. */
+struct lookup_row {
+    size_t count; /* of columns */
+    const char **names;
+    struct datum *values; /* all NULL if there was no row */
+    bool found;
+};
+
+struct mapper_options {
+    const struct selection *selection; /* borrowed */
+    struct catalog *catalog;           /* holds the records' tables, and gets the targets' */
+    const char *group;
+    struct position_text (*format_position)(struct source_position position);
+    /* Takes each record that a route yields, which is valid during the call. */
+    bool (*emit)(void *context, const struct route *route, const struct record *record,
+                 struct error *error);
+    /* The rest may be NULL. A line that needs one that is NULL is refused. */
+    target_describer *describe;
+    bool (*look_up)(void *context, const struct lookup *lookup, const struct value *parameters,
+                    struct arena *arena, struct lookup_row *row, struct error *error);
+    bool (*discard)(void *context, const struct record *record, const struct error *cause,
+                    struct error *error);
+    void *context;
+};
+
+struct routes {
+    const struct route **items;
+    size_t count;
+};
+
+struct mapper;
+
+struct mapper *mapper_new(const struct mapper_options *options);
+void mapper_free(struct mapper *mapper);
+
+/* The routes of a table from the catalog, compiled at the first call; NULL on failure. Where two
+ * lines lead to the same target, one that names the table outright beats one with wildcards. */
+const struct routes *mapper_routes(struct mapper *mapper, const struct table *table,
+                                   struct error *error);
+
+/* Starts a transaction, which is borrowed. `position` is where it stands in the trail, if known. */
+void mapper_begin(struct mapper *mapper, const struct transaction *transaction,
+                  struct trail_position position);
+/* Sends a change, a truncate or loaded rows along each route of its table. */
+bool mapper_map(struct mapper *mapper, const struct record *record, struct error *error);
+
+/* For a caller that handles each route's failure by itself: mapper_count once for the record, then
+ * mapper_follow for each route. `cause` is given with an exception route, and is otherwise NULL. */
+void mapper_count(struct mapper *mapper);
+bool mapper_follow(struct mapper *mapper, const struct route *route, const struct record *record,
+                   const struct last_error *cause, struct error *error);
+
+/* Whether EVENTACTIONS has asked the group to stop once this transaction is done. */
+bool mapper_wants_stop(const struct mapper *mapper);
+
+/* Whether the selection's lines need the whole old row of this table's updates and deletes. */
+bool selection_needs_before(const struct selection *selection, const struct table *table);

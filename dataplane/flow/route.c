@@ -1,0 +1,344 @@
+#include "dataplane/flow/route.h"
+
+struct plan {
+    struct arena *arena;
+    struct route *route;
+    const struct table *source;
+    const struct table *described; /* the target's own definition, or NULL */
+    struct table target;
+    struct column *columns;
+    const struct column **outside_key; /* for each target column, a non-key column that it reads */
+    const struct column *lookup_outside_key;
+    struct error *error;
+};
+
+static const struct clauses no_clauses;
+
+struct table route_rename(struct arena *arena, const struct table_rule *rule,
+                          const struct table *source) {
+    const struct table_pattern *to = &rule->target;
+    struct table table = *source;
+    table.schema = pattern_rename(arena, to->schema, source->schema);
+    table.name = pattern_rename(arena, to->name, source->name);
+    if (source->root_name[0] == '\0')
+        return table;
+    if (pattern_matches(&rule->source, source->root_schema, source->root_name)) {
+        table.root_schema = pattern_rename(arena, to->schema, source->root_schema);
+        table.root_name = pattern_rename(arena, to->name, source->root_name);
+        /* A name without a wildcard is the root's. */
+        if (strcmp(table.root_name, table.name) == 0)
+            table.name = source->name;
+    } else if (strcmp(table.schema, source->schema) != 0 || strcmp(table.name, source->name) != 0) {
+        table.root_schema = table.root_name = table.bound = "";
+    }
+    return table;
+}
+
+static bool refuse_without_before(const struct plan *plan, const char *place, const char *what,
+                                  const struct column *column) {
+    const struct table *source = plan->source;
+    error_set(
+        plan->error, ERROR_FAILED,
+        "%s: %s needs the old value of %s, which the updates and deletes of %s.%s do not carry",
+        place, what, column->name, source->schema, source->name);
+    return error_hint(
+        plan->error,
+        "Capture whole rows: put GETUPDATEBEFORES before the Extract's TABLE line, or "
+        "run ADD TRANDATA %s.%s ALLCOLS. Changes already in the trail stay as they are.",
+        source->schema, source->name);
+}
+
+static bool applies(const struct plan *plan, enum record_kind kind) {
+    const struct rule_switches *switches = &plan->route->rule->switches;
+    return kind == RECORD_UPDATE ? !switches->ignore_updates : !switches->ignore_deletes;
+}
+
+static bool bind(struct plan *plan, const struct expression *expression, struct expression *bound,
+                 struct binding *binding) {
+    *binding = (struct binding){plan->arena, plan->source, plan->route->clauses};
+    if (!expression_bind(binding, expression, bound, plan->error))
+        return false;
+    if ((binding->traits & TRAIT_LOOKS_UP) != 0 && binding->outside_key == NULL)
+        binding->outside_key = plan->lookup_outside_key;
+    if (binding->before_outside_key != NULL && !plan->source->full_before &&
+        (applies(plan, RECORD_UPDATE) || applies(plan, RECORD_DELETE)))
+        return refuse_without_before(plan, expression->place, "@BEFORE",
+                                     binding->before_outside_key);
+    return true;
+}
+
+static struct expression *bind_all(struct plan *plan, const struct assignments *list,
+                                   const struct column **outside_key) {
+    struct expression *bound = arena_zeroed(plan->arena, list->count + 1, sizeof *bound);
+    for (size_t i = 0; i < list->count; i++) {
+        struct binding binding;
+        if (!bind(plan, &list->items[i].value, &bound[i], &binding))
+            return NULL;
+        if (binding.outside_key != NULL)
+            *outside_key = binding.outside_key;
+    }
+    return bound;
+}
+
+static bool plan_lookups_and_tokens(struct plan *plan) {
+    struct route *route = plan->route;
+    const struct clauses *clauses = route->clauses;
+    const struct column *unused;
+    route->lookup_parameters =
+        arena_zeroed(plan->arena, clauses->lookup_count + 1, sizeof(struct expression *));
+    for (size_t i = 0; i < clauses->lookup_count; i++) {
+        route->lookup_parameters[i] =
+            bind_all(plan, &clauses->lookups[i].parameters, &plan->lookup_outside_key);
+        if (route->lookup_parameters[i] == NULL)
+            return false;
+    }
+    route->tokens = bind_all(plan, &clauses->tokens, &unused);
+    return route->tokens != NULL;
+}
+
+static bool plan_filters(struct plan *plan) {
+    struct route *route = plan->route;
+    const struct clauses *clauses = route->clauses;
+    route->filters = arena_zeroed(plan->arena, clauses->filter_count + 1, sizeof *route->filters);
+    for (size_t i = 0; i < clauses->filter_count; i++) {
+        struct route_filter *filter = &route->filters[i];
+        struct binding binding;
+        if (!bind(plan, &clauses->filters[i].test, &filter->test, &binding))
+            return false;
+        filter->operations = clauses->filters[i].operations;
+        filter->of_row = filter->operations == ALL_OPERATIONS && !plan->route->inserts_only &&
+                         !clauses->events.ignore && !clauses->events.discard &&
+                         (binding.traits & (TRAIT_EVENT | TRAIT_LOOKS_UP)) == 0;
+        route->splits |= (binding.traits & TRAIT_SPLITS) != 0;
+        bool reads_old_row = (filter->of_row && applies(plan, RECORD_UPDATE)) ||
+                             ((filter->operations & OPERATION_BIT(RECORD_DELETE)) != 0 &&
+                              applies(plan, RECORD_DELETE));
+        if (reads_old_row && binding.outside_key != NULL && !plan->source->full_before)
+            return refuse_without_before(plan, filter->test.place, "the filter",
+                                         binding.outside_key);
+    }
+    return true;
+}
+
+static int find_column(const struct table *table, const char *name) {
+    for (size_t i = 0; i < table->column_count; i++)
+        if (strcmp(table->columns[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+static bool mark_listed(struct plan *plan, const struct column_list *list, bool *marks, bool mark) {
+    for (size_t i = 0; i < list->count; i++) {
+        int number =
+            table_find_column(plan->source, list->items[i].name, list->items[i].place, plan->error);
+        if (number < 0)
+            return false;
+        marks[number] = mark;
+    }
+    return true;
+}
+
+/* The place of the target's column of that name, which is added if it is new. */
+static size_t claim_column(struct plan *plan, const char *name) {
+    int found = find_column(&plan->target, name);
+    return found >= 0 ? (size_t)found : plan->target.column_count++;
+}
+
+static void copy_column(struct plan *plan, size_t place, const char *name, int number) {
+    const struct column *column = &plan->source->columns[number];
+    plan->columns[place] = (struct column){name, column->native_type, column->type, false};
+    plan->route->columns[place] = (struct route_column){.source = number, .stable = true};
+    plan->outside_key[place] = column->key ? NULL : column;
+}
+
+static bool plan_copied_columns(struct plan *plan) {
+    const struct clauses *clauses = plan->route->clauses;
+    const struct table *source = plan->source;
+    bool *kept = arena_take(plan->arena, source->column_count + 1);
+    memset(kept, clauses->kept.count == 0, source->column_count);
+    if (!mark_listed(plan, &clauses->kept, kept, true) ||
+        !mark_listed(plan, &clauses->dropped, kept, false))
+        return false;
+    for (size_t i = 0; i < source->column_count; i++) {
+        const char *name = source->columns[i].name;
+        bool by_default = clauses->use_defaults &&
+                          (plan->described == NULL || find_column(plan->described, name) >= 0);
+        if (kept[i] && (!clauses->has_column_map || by_default))
+            copy_column(plan, plan->target.column_count++, name, (int)i);
+    }
+    return true;
+}
+
+static bool plan_assignment(struct plan *plan, const struct assignment *assignment) {
+    const struct column_name *name = &assignment->target;
+    struct column column = {name->name, "text", COLUMN_TEXT, false};
+    if (plan->described != NULL) {
+        int number = table_find_column(plan->described, name->name, name->place, plan->error);
+        if (number < 0)
+            return false;
+        column.type = plan->described->columns[number].type;
+        column.native_type = plan->described->columns[number].native_type;
+    }
+    struct expression value;
+    struct binding binding;
+    if (!bind(plan, &assignment->value, &value, &binding))
+        return false;
+    size_t place = claim_column(plan, name->name);
+    if (value.kind == EXPRESSION_COLUMN) {
+        copy_column(plan, place, name->name, value.selector);
+        return true;
+    }
+    plan->columns[place] = column;
+    plan->outside_key[place] = binding.outside_key;
+    plan->route->columns[place] = (struct route_column){
+        .source = -1,
+        .value = value,
+        .stable = (binding.traits & TRAIT_EVENT) == 0,
+        .many_columns = binding.many_columns || (binding.traits & TRAIT_LOOKS_UP) != 0};
+    return true;
+}
+
+static bool plan_columns(struct plan *plan) {
+    struct route *route = plan->route;
+    const struct assignments *assigned = &route->clauses->columns;
+    size_t room = plan->source->column_count + assigned->count + 1;
+    plan->target.columns = plan->columns = arena_zeroed(plan->arena, room, sizeof *plan->columns);
+    plan->target.column_count = 0;
+    plan->outside_key = arena_zeroed(plan->arena, room, sizeof(const struct column *));
+    route->columns = arena_zeroed(plan->arena, room, sizeof *route->columns);
+    if (!plan_copied_columns(plan))
+        return false;
+    for (size_t i = 0; i < assigned->count; i++)
+        if (!plan_assignment(plan, &assigned->items[i]))
+            return false;
+    size_t count = plan->target.column_count;
+    route->reshapes = count != plan->source->column_count;
+    for (size_t i = 0; i < count; i++)
+        route->reshapes |= route->columns[i].source != (int)i;
+    if (route->reshapes && (count == 0 || count > TABLE_COLUMN_LIMIT))
+        return error_set(plan->error, ERROR_FAILED,
+                         "%s: this gives %s.%s %zu columns; it needs 1 to %d", route->rule->place,
+                         plan->target.schema, plan->target.name, count, TABLE_COLUMN_LIMIT);
+    return true;
+}
+
+/* These three mark the target's key and return true, or mark nothing. */
+static bool mark_keys(struct plan *plan, const int *places, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (places[i] < 0 || !plan->route->columns[places[i]].stable)
+            return false;
+    for (size_t i = 0; i < count; i++)
+        plan->columns[places[i]].key = true;
+    return count > 0;
+}
+
+static bool take_target_key(struct plan *plan, int *places) {
+    size_t count = 0;
+    for (size_t i = 0; plan->described != NULL && i < plan->described->column_count; i++)
+        if (plan->described->columns[i].key)
+            places[count++] = find_column(&plan->target, plan->described->columns[i].name);
+    return mark_keys(plan, places, count);
+}
+
+static bool take_source_key(struct plan *plan, int *places) {
+    size_t count = 0;
+    for (size_t i = 0; i < plan->source->column_count; i++) {
+        if (!plan->source->columns[i].key)
+            continue;
+        places[count] = -1;
+        for (size_t j = plan->target.column_count; j > 0; j--)
+            if (plan->route->columns[j - 1].source == (int)i)
+                places[count] = (int)j - 1;
+        count++;
+    }
+    return mark_keys(plan, places, count);
+}
+
+static bool take_named_key(struct plan *plan) {
+    const struct column_list *named = &plan->route->clauses->key;
+    for (const struct column_name *name = named->items; name < named->items + named->count;
+         name++) {
+        int place = table_find_column(&plan->target, name->name, name->place, plan->error);
+        if (place < 0)
+            return false;
+        if (!plan->route->inserts_only && !mark_keys(plan, &place, 1))
+            return error_refuse(plan->error, "Choose columns that the row's own values decide.",
+                                "%s: %s differs from one change to the next, so it cannot be a key",
+                                name->place, name->name);
+    }
+    return true;
+}
+
+static bool has_key(const struct table *table) {
+    for (size_t i = 0; i < table->column_count; i++)
+        if (table->columns[i].key)
+            return true;
+    return false;
+}
+
+static bool plan_key(struct plan *plan) {
+    struct route *route = plan->route;
+    if (!take_named_key(plan))
+        return false;
+    if (plan->route->inserts_only)
+        return true;
+    int *places = arena_zeroed(plan->arena, TABLE_COLUMN_LIMIT, sizeof *places);
+    route->keyed = route->clauses->key.count > 0 || take_target_key(plan, places) ||
+                   take_source_key(plan, places);
+    if (!applies(plan, RECORD_UPDATE) && !applies(plan, RECORD_DELETE))
+        return true;
+    bool stable = true;
+    for (size_t i = 0; i < plan->target.column_count; i++) {
+        stable &= route->columns[i].stable;
+        if (plan->columns[i].key && plan->outside_key[i] != NULL && !plan->source->full_before)
+            return refuse_without_before(plan, route->rule->place, "the key", plan->outside_key[i]);
+    }
+    /* Without a key, a row is found by all its values. */
+    if (route->keyed || (stable && !has_key(plan->source)))
+        return true;
+    return error_refuse(plan->error, "Map the key's columns, or name another key with KEYCOLS.",
+                        "%s: no key is left by which to find the rows of %s.%s", route->rule->place,
+                        plan->target.schema, plan->target.name);
+}
+
+static bool check_before_rows(struct plan *plan) {
+    const struct table_rule *rule = plan->route->rule;
+    if (!rule->switches.update_befores || !plan->route->inserts_only || plan->source->full_before)
+        return true;
+    for (size_t i = 0; i < plan->target.column_count; i++)
+        if (plan->outside_key[i] != NULL)
+            return refuse_without_before(plan, rule->place, "GETUPDATEBEFORES",
+                                         plan->outside_key[i]);
+    return true;
+}
+
+static bool changes_operations(const struct rule_switches *switches) {
+    return switches->ignore_inserts || switches->ignore_updates || switches->ignore_deletes ||
+           switches->ignore_truncates || switches->insert_updates || switches->insert_deletes ||
+           switches->insert_all || switches->update_deletes;
+}
+
+struct route *route_compile(const struct route_planner *planner, const struct table_rule *rule,
+                            const struct table *source, bool is_exception, struct error *error) {
+    const struct rule_switches *switches = &rule->switches;
+    struct route *route = arena_zeroed(planner->arena, 1, sizeof *route);
+    *route = (struct route){.rule = rule,
+                            .clauses = rule->clauses != NULL ? rule->clauses : &no_clauses,
+                            .source = source,
+                            .inserts_only = is_exception || switches->insert_all ||
+                                            (switches->insert_updates && switches->insert_deletes)};
+    struct plan plan = {.arena = planner->arena,
+                        .route = route,
+                        .source = source,
+                        .target = route_rename(planner->arena, rule, source),
+                        .error = error};
+    route->direct = rule->clauses == NULL && !is_exception && !changes_operations(switches);
+    if (route->clauses->has_column_map && planner->describe != NULL &&
+        !planner->describe(planner->context, &plan.target, &plan.described, error))
+        return NULL;
+    if (!route->direct && !(plan_lookups_and_tokens(&plan) && plan_filters(&plan) &&
+                            plan_columns(&plan) && plan_key(&plan) && check_before_rows(&plan)))
+        return NULL;
+    route->target = catalog_add(planner->catalog, &plan.target);
+    return route;
+}

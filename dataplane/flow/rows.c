@@ -1,0 +1,59 @@
+#include "dataplane/flow/rows.h"
+
+/* The characters that are written with a backslash, and the letters that follow it. */
+static const char special[] = "\\\t\n\r\b\f\v", letters[] = "\\tnrbfv";
+
+static struct value unescape(struct arena *arena, const char *text, size_t size) {
+    if (memchr(text, '\\', size) == NULL)
+        return value_of(text, size);
+    if (size == 2 && text[0] == '\\' && text[1] == 'N')
+        return (struct value){.kind = VALUE_NULL};
+    char *plain = arena_take(arena, size), *out = plain;
+    for (size_t i = 0; i < size; i++) {
+        const char *letter = NULL;
+        if (text[i] == '\\' && i + 1 < size)
+            letter = memchr(letters, text[++i], strlen(letters));
+        *out++ = *(letter != NULL ? &special[letter - letters] : &text[i]);
+    }
+    return value_of(plain, (size_t)(out - plain));
+}
+
+bool rows_read(struct scan *lines, struct arena *arena, struct value *values, size_t count) {
+    const char *at = (const char *)lines->at, *end = memchr(at, '\n', scan_left(lines));
+    if (end == NULL)
+        return false;
+    scan_bytes(lines, (size_t)(end - at) + 1);
+    for (size_t i = 0; i < count; i++) {
+        const char *tab = memchr(at, '\t', (size_t)(end - at));
+        if ((tab == NULL) != (i + 1 == count))
+            return false;
+        values[i] = unescape(arena, at, (size_t)((tab != NULL ? tab : end) - at));
+        at = tab != NULL ? tab + 1 : end;
+    }
+    return at == end;
+}
+
+static void write_value(struct buffer *out, struct value value) {
+    uint8_t *start = buffer_reserve(out, 2 * (size_t)value.size), *at = start;
+    for (uint32_t i = 0; i < value.size; i++) {
+        uint8_t byte = (uint8_t)value.text[i];
+        const char *found =
+            byte < ' ' || byte == '\\' ? memchr(special, byte, strlen(special)) : NULL;
+        if (found != NULL)
+            *at++ = '\\';
+        *at++ = found != NULL ? (uint8_t)letters[found - special] : byte;
+    }
+    out->size += (size_t)(at - start);
+}
+
+void rows_write(struct buffer *out, const struct value *values, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0)
+            buffer_put_byte(out, '\t');
+        if (values[i].kind == VALUE_TEXT)
+            write_value(out, values[i]);
+        else
+            buffer_put_text(out, "\\N");
+    }
+    buffer_put_byte(out, '\n');
+}

@@ -1,0 +1,434 @@
+#include "dataplane/flow/shaper.h"
+
+#include "dataplane/base/log.h"
+#include "dataplane/flow/rows.h"
+
+#define WHOLE_ROWS_HINT                                                                            \
+    "Capture whole rows with GETUPDATEBEFORES in the Extract, or ADD TRANDATA ... ALLCOLS, and "   \
+    "reload the table."
+
+struct lookup_result {
+    const struct value *image; /* for which `row` was read; NULL if it was not */
+    struct lookup_row row;
+};
+
+/* The two states of the source's row, each NULL if the change has none. */
+struct images {
+    const struct value *old, *new;
+};
+
+static bool fail_value(struct shaper *shaper, const char *place, const char *what) {
+    if (shaper->lookup_failed)
+        return false;
+    const struct table *source = shaper->route->source;
+    const char *fault = shaper->evaluation.fault;
+    error_refuse(
+        shaper->error,
+        "Guard the expression with @COLTEST (..., INVALID), or use REPERROR (22000, DISCARD).",
+        "%s: %s is INVALID for a row of %s.%s: %s", place, what, source->schema, source->name,
+        fault != NULL ? fault : "it cannot be computed");
+    text_format(shaper->error->state, sizeof shaper->error->state, STATE_UNMAPPED);
+    return false;
+}
+
+static bool fail_unchanged(struct shaper *shaper, const char *place, const char *column) {
+    const struct table *source = shaper->route->source;
+    return error_refuse(
+        shaper->error, WHOLE_ROWS_HINT,
+        "%s: an update of %s.%s does not carry its large column %s, which is needed here", place,
+        source->schema, source->name, column);
+}
+
+static struct value value_from(struct datum datum) {
+    if (datum.kind == DATUM_VALUE)
+        return value_of(datum.text, datum.size);
+    return (struct value){.kind = datum.kind == DATUM_NULL ? VALUE_NULL : VALUE_ABSENT};
+}
+
+/* Returns DATUM_VALUE once the result is there, or the status that kept the lookup from running. */
+static enum datum_kind run_lookup(struct shaper *shaper, size_t number) {
+    struct evaluation *evaluation = &shaper->evaluation;
+    const struct lookup *lookup = &shaper->route->clauses->lookups[number];
+    struct lookup_result *result = &shaper->results[number];
+    const struct lookup_row *kept =
+        lookup->once ? map_find(&shaper->lasting_results, lookup->place, strlen(lookup->place))
+                     : NULL;
+    if (kept != NULL)
+        result->row = *kept;
+    if (kept != NULL || (result->image != NULL && result->image == evaluation->row))
+        return DATUM_VALUE;
+    size_t count = lookup->parameters.count;
+    struct value *parameters = arena_take(&evaluation->arena, (count + 1) * sizeof *parameters);
+    for (size_t i = 0; i < count; i++) {
+        struct datum datum =
+            expression_evaluate(evaluation, &shaper->route->lookup_parameters[number][i]);
+        if (datum.kind > DATUM_NULL)
+            return datum.kind;
+        parameters[i] = value_from(datum);
+    }
+    const struct mapper_options *options = shaper->options;
+    struct arena *arena = lookup->once ? &shaper->lasting : &evaluation->arena;
+    if (shaper->lookup_failed || !options->look_up(options->context, lookup, parameters, arena,
+                                                   &result->row, shaper->error)) {
+        if (!shaper->lookup_failed)
+            error_wrap(shaper->error, "%s: SQLEXEC %s", lookup->place, lookup->id);
+        shaper->lookup_failed = true;
+        return DATUM_INVALID;
+    }
+    if (lookup->required && !result->row.found) {
+        error_set(shaper->error, ERROR_FAILED, "%s: SQLEXEC %s found no row", lookup->place,
+                  lookup->id);
+        text_format(shaper->error->state, sizeof shaper->error->state, STATE_NO_ROW);
+        shaper->lookup_failed = true;
+        return DATUM_INVALID;
+    }
+    result->image = evaluation->row;
+    if (lookup->once)
+        map_put(&shaper->lasting_results, lookup->place, strlen(lookup->place),
+                arena_copy(arena, &result->row, sizeof result->row));
+    return DATUM_VALUE;
+}
+
+static struct datum look_up(struct evaluation *evaluation, const struct expression *wanted) {
+    struct shaper *shaper = (struct shaper *)evaluation;
+    enum datum_kind status = run_lookup(shaper, (size_t)wanted->selector);
+    if (status != DATUM_VALUE)
+        return datum_status(status);
+    const struct lookup_row *row = &shaper->results[wanted->selector].row;
+    for (size_t i = 0; i < row->count; i++)
+        if (strcmp(row->names[i], wanted->name) == 0)
+            return row->values[i];
+    error_refuse(shaper->error, "Name the query's columns with AS.",
+                 "%s: the query of SQLEXEC %s has no column %s", wanted->place, wanted->qualifier,
+                 wanted->name);
+    shaper->lookup_failed = true;
+    return datum_status(DATUM_INVALID);
+}
+
+void shaper_open(struct shaper *shaper, const struct mapper_options *options) {
+    *shaper = (struct shaper){.options = options};
+    evaluation_open(&shaper->evaluation);
+    shaper->evaluation.look_up = look_up;
+    if (options->group != NULL)
+        shaper->evaluation.group = options->group;
+    if (options->format_position != NULL)
+        shaper->evaluation.format_position = options->format_position;
+}
+
+void shaper_close(struct shaper *shaper) {
+    evaluation_close(&shaper->evaluation);
+    map_free(&shaper->lasting_results);
+    arena_free(&shaper->lasting);
+    buffer_free(&shaper->row);
+    buffer_free(&shaper->lines);
+}
+
+static struct datum evaluate(struct shaper *shaper, const struct expression *expression,
+                             const struct value *image) {
+    shaper->evaluation.row = image;
+    shaper->evaluation.unchanged = NULL;
+    struct datum datum = expression_evaluate(&shaper->evaluation, expression);
+    return shaper->lookup_failed ? datum_status(DATUM_INVALID) : datum;
+}
+
+static struct value *new_row(struct shaper *shaper, size_t count) {
+    return arena_take(&shaper->evaluation.arena, (count + 1) * sizeof(struct value));
+}
+
+static struct images find_images(struct shaper *shaper, const struct record *record) {
+    struct images images = {record->before, record->after};
+    if (record->kind != RECORD_UPDATE)
+        return images;
+    /* Without an old row the key is unchanged, and a route reads nothing else of the old row. */
+    if (record->before == NULL)
+        return (struct images){record->after, record->after};
+    size_t count = record->table->column_count;
+    struct value *whole = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (record->after[i].kind != VALUE_UNCHANGED || !value_is_known(record->before[i]))
+            continue;
+        if (whole == NULL)
+            images.new = whole =
+                memcpy(new_row(shaper, count), record->after, count * sizeof *whole);
+        whole[i] = record->before[i];
+    }
+    return images;
+}
+
+/* Clears `*passes` if the image fails a filter of that sort. */
+static bool test(struct shaper *shaper, enum record_kind kind, bool of_row,
+                 const struct value *image, bool *passes) {
+    const struct route *route = shaper->route;
+    for (size_t i = 0; i < route->clauses->filter_count && *passes; i++) {
+        const struct route_filter *filter = &route->filters[i];
+        if (filter->of_row != of_row || (filter->operations & OPERATION_BIT(kind)) == 0)
+            continue;
+        struct datum verdict = evaluate(shaper, &filter->test, image);
+        if (verdict.kind == DATUM_INVALID)
+            return fail_value(shaper, filter->test.place, "the filter");
+        if (verdict.kind == DATUM_MISSING && shaper->evaluation.unchanged != NULL)
+            return fail_unchanged(shaper, filter->test.place, shaper->evaluation.unchanged);
+        *passes = datum_is_true(verdict);
+    }
+    return true;
+}
+
+/* What the change is to the rows that the filters let through: 0 if it is nothing. */
+static bool filter(struct shaper *shaper, enum record_kind *kind, struct images images) {
+    bool happens = true, was = images.old != NULL, is = images.new != NULL;
+    if (!test(shaper, *kind, false, is ? images.new : images.old, &happens) ||
+        (happens && !test(shaper, *kind, true, images.new, &is)))
+        return false;
+    if (images.old == images.new)
+        was = is;
+    else if (happens && !test(shaper, *kind, true, images.old, &was))
+        return false;
+    if (!happens || (!was && !is))
+        *kind = 0;
+    else if (was != is)
+        *kind = is ? RECORD_INSERT : RECORD_DELETE;
+    return true;
+}
+
+/* `missing` is what stands for a value that the image does not have. */
+static const struct value *shape_new(struct shaper *shaper, const struct value *image,
+                                     enum value_kind missing, bool must_be_whole) {
+    const struct route *route = shaper->route;
+    struct value *row = new_row(shaper, route->target->column_count);
+    for (size_t i = 0; i < route->target->column_count; i++) {
+        const struct route_column *column = &route->columns[i];
+        const char *unchanged = NULL;
+        if (column->source >= 0) {
+            row[i] = image != NULL ? image[column->source] : (struct value){0};
+            if (row[i].kind == VALUE_UNCHANGED)
+                unchanged = route->source->columns[column->source].name;
+        } else {
+            struct datum datum = evaluate(shaper, &column->value, image);
+            if (datum.kind == DATUM_INVALID) {
+                fail_value(shaper, column->value.place, route->target->columns[i].name);
+                return NULL;
+            }
+            row[i] = value_from(datum);
+            unchanged = datum.kind == DATUM_MISSING ? shaper->evaluation.unchanged : NULL;
+        }
+        /* A value that depends on an unchanged column alone is itself unchanged. */
+        if (unchanged != NULL &&
+            (must_be_whole || (column->many_columns && !route->inserts_only))) {
+            fail_unchanged(shaper, route->rule->place, unchanged);
+            return NULL;
+        }
+        if (!value_is_known(row[i]))
+            row[i] = (struct value){.kind = missing};
+    }
+    return row;
+}
+
+/* Computed columns are worked out only if they serve to find the row. */
+static const struct value *shape_old(struct shaper *shaper, const struct value *image) {
+    const struct route *route = shaper->route;
+    const struct table *target = route->target;
+    if (!route->reshapes)
+        return image;
+    struct value *row = new_row(shaper, target->column_count);
+    for (size_t i = 0; i < target->column_count; i++) {
+        const struct route_column *column = &route->columns[i];
+        bool key = target->columns[i].key;
+        row[i] = (struct value){0};
+        if (column->source >= 0 && (key || target->full_before)) {
+            row[i] = image[column->source];
+        } else if (column->source < 0 && (key || !route->keyed)) {
+            struct datum datum = evaluate(shaper, &column->value, image);
+            if (datum.kind == DATUM_INVALID) {
+                fail_value(shaper, column->value.place, target->columns[i].name);
+                return NULL;
+            }
+            row[i] = value_from(datum);
+        }
+    }
+    return row;
+}
+
+static bool add_tokens(struct shaper *shaper, const struct value *image, struct record *out) {
+    const struct assignments *list = &shaper->route->clauses->tokens;
+    if (list->count == 0)
+        return true;
+    struct arena *arena = &shaper->evaluation.arena;
+    struct token *tokens = arena_take(arena, (out->token_count + list->count) * sizeof *tokens);
+    for (size_t i = 0; i < out->token_count; i++)
+        tokens[i] = out->tokens[i];
+    for (size_t i = 0; i < list->count; i++) {
+        struct datum datum = evaluate(shaper, &shaper->route->tokens[i], image);
+        if (datum.kind == DATUM_INVALID)
+            return fail_value(shaper, list->items[i].target.place, list->items[i].target.name);
+        if (datum.kind == DATUM_VALUE)
+            tokens[out->token_count++] = (struct token){list->items[i].target.name,
+                                                        arena_copy(arena, datum.text, datum.size)};
+    }
+    out->tokens = tokens;
+    return true;
+}
+
+static bool emit(struct shaper *shaper, const struct record *record) {
+    return shaper->options->emit(shaper->options->context, shaper->route, record, shaper->error);
+}
+
+static bool flush_lines(struct shaper *shaper, struct record *out) {
+    out->text = (const char *)shaper->lines.data;
+    out->size = shaper->lines.size;
+    bool emitted = out->row_count == 0 || emit(shaper, out);
+    shaper->lines.size = out->row_count = 0;
+    return emitted;
+}
+
+/* Emits one record, or adds a line to `loaded` if there is one. */
+static bool yield(struct shaper *shaper, enum record_kind kind, struct images images,
+                  struct record *loaded) {
+    const struct record *source = shaper->evaluation.record;
+    const struct route *route = shaper->route;
+    struct record out = {.kind = kind,
+                         .table = route->target,
+                         .tokens = source->tokens,
+                         .token_count = source->token_count};
+    bool moved_in = kind == RECORD_INSERT && source->kind == RECORD_UPDATE &&
+                    !route->inserts_only && !route->rule->switches.insert_updates;
+    enum value_kind missing = kind == RECORD_UPDATE ? VALUE_UNCHANGED : VALUE_ABSENT;
+    if (kind != RECORD_DELETE) {
+        bool as_it_is = !route->reshapes && kind == source->kind;
+        out.after = as_it_is ? source->after : shape_new(shaper, images.new, missing, moved_in);
+        if (out.after == NULL)
+            return false;
+    }
+    if (kind != RECORD_INSERT && source->before != NULL &&
+        (out.before = shape_old(shaper, images.old)) == NULL)
+        return false;
+    if (!add_tokens(shaper, kind == RECORD_DELETE ? images.old : images.new, &out))
+        return false;
+    if (loaded == NULL)
+        return emit(shaper, &out);
+    rows_write(&shaper->lines, out.after, route->target->column_count);
+    loaded->row_count++;
+    loaded->tokens = out.tokens;
+    loaded->token_count = out.token_count;
+    /* Tokens belong to a record, so each row with its own needs one. */
+    return route->clauses->tokens.count == 0 || flush_lines(shaper, loaded);
+}
+
+/* Runs the lookups that are there for their effect, then the EVENTACTIONS. */
+static bool act(struct shaper *shaper, const struct value *image, bool *dropped) {
+    const struct route *route = shaper->route;
+    shaper->evaluation.row = image;
+    for (size_t i = 0; i < route->clauses->lookup_count; i++)
+        if (run_lookup(shaper, i) == DATUM_INVALID)
+            return fail_value(shaper, route->clauses->lookups[i].place, "a parameter");
+    const struct event_actions *events = &route->clauses->events;
+    *dropped = events->ignore || events->discard;
+    shaper->stop |= events->stop;
+    if (!events->log && !events->discard && !events->abort && !events->stop)
+        return true;
+    struct error event;
+    error_set(&event, ERROR_FAILED, "%s: EVENTACTIONS met a change of %s.%s", route->rule->place,
+              route->source->schema, route->source->name);
+    if (events->abort)
+        return error_refuse(shaper->error, "Remove ABORT, or start the group with SKIPTRANSACTION.",
+                            "%s", event.message);
+    if (events->log || events->stop)
+        log_write(events->warn ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, EVENT_GENERAL, "%s%s",
+                  event.message, events->stop ? "; stopping after this transaction" : "");
+    const struct mapper_options *options = shaper->options;
+    return !events->discard ||
+           options->discard(options->context, shaper->evaluation.record, &event, shaper->error);
+}
+
+static bool is_ignored(const struct rule_switches *switches, enum record_kind kind) {
+    return (kind == RECORD_INSERT && switches->ignore_inserts) ||
+           (kind == RECORD_UPDATE && switches->ignore_updates) ||
+           (kind == RECORD_DELETE && switches->ignore_deletes);
+}
+
+static void start_record(struct shaper *shaper, const struct record *record) {
+    size_t lookups = shaper->route->clauses->lookup_count;
+    shaper->evaluation.record = record;
+    shaper->evaluation.fault = NULL;
+    if (lookups > 0)
+        shaper->results = arena_zeroed(&shaper->evaluation.arena, lookups, sizeof *shaper->results);
+}
+
+static bool follow_change(struct shaper *shaper, const struct record *record,
+                          struct record *loaded) {
+    const struct route *route = shaper->route;
+    const struct rule_switches *switches = &route->rule->switches;
+    enum record_kind kind = record->kind;
+    if (loaded == NULL && is_ignored(switches, kind))
+        return true;
+    start_record(shaper, record);
+    struct images images = find_images(shaper, record);
+    bool dropped = false;
+    if (route->clauses->filter_count > 0 && !filter(shaper, &kind, images))
+        return false;
+    if (kind == 0)
+        return true;
+    if (!act(shaper, kind == RECORD_DELETE ? images.old : images.new, &dropped))
+        return false;
+    if (dropped || (kind == RECORD_DELETE && switches->ignore_deletes))
+        return true;
+    bool inserts = route->inserts_only || (kind == RECORD_UPDATE && switches->insert_updates) ||
+                   (kind == RECORD_DELETE && switches->insert_deletes);
+    struct images old_as_new = {images.old, images.old};
+    if (kind == RECORD_DELETE && (inserts || switches->update_deletes))
+        return yield(shaper, inserts ? RECORD_INSERT : RECORD_UPDATE, old_as_new, loaded);
+    if (kind == RECORD_UPDATE && inserts && switches->update_befores &&
+        !yield(shaper, RECORD_INSERT, old_as_new, loaded))
+        return false;
+    return yield(shaper, inserts ? RECORD_INSERT : kind, images, loaded);
+}
+
+static bool follow_rows(struct shaper *shaper, const struct record *record) {
+    const struct table *source = record->table;
+    struct record out = {.kind = RECORD_ROWS, .table = shaper->route->target}, insert = *record;
+    struct value *row = (void *)buffer_reserve(&shaper->row, source->column_count * sizeof *row);
+    insert.kind = RECORD_INSERT;
+    insert.after = row;
+    shaper->lines.size = 0;
+    for (struct scan lines = scan_over(record->text, record->size); scan_left(&lines) > 0;) {
+        arena_reset(&shaper->evaluation.arena);
+        if (!rows_read(&lines, &shaper->evaluation.arena, row, source->column_count))
+            return error_set(shaper->error, ERROR_DAMAGED, "a loaded row does not fit %s.%s",
+                             source->schema, source->name);
+        if (!follow_change(shaper, &insert, &out))
+            return false;
+    }
+    return flush_lines(shaper, &out);
+}
+
+static bool follow_truncate(struct shaper *shaper, const struct record *record) {
+    const struct route *route = shaper->route;
+    const struct event_actions *events = &route->clauses->events;
+    if (route->rule->switches.ignore_truncates || events->ignore || events->discard)
+        return true;
+    start_record(shaper, record);
+    if (route->inserts_only)
+        return yield(shaper, RECORD_INSERT, (struct images){0}, NULL);
+    if (route->splits)
+        return error_refuse(
+            shaper->error,
+            "Let every Replicat of the table reach this point, truncate the target, and "
+            "start each with SKIPTRANSACTION; or use IGNORETRUNCATES.",
+            "%s: %s.%s was truncated, which would erase the rows of the other ranges",
+            route->rule->place, route->source->schema, route->source->name);
+    struct record out = *record;
+    out.table = route->target;
+    return emit(shaper, &out);
+}
+
+bool shaper_follow(struct shaper *shaper, const struct route *route, const struct record *record,
+                   struct error *error) {
+    shaper->route = route;
+    shaper->error = error;
+    shaper->lookup_failed = false;
+    arena_reset(&shaper->evaluation.arena);
+    if (record->kind == RECORD_ROWS)
+        return follow_rows(shaper, record);
+    if (record->kind == RECORD_TRUNCATE)
+        return follow_truncate(shaper, record);
+    return follow_change(shaper, record, NULL);
+}

@@ -1,0 +1,22 @@
+/* Takes one record along one route. For mapper.c alone. */
+#pragma once
+
+#include "dataplane/base/map.h"
+#include "dataplane/flow/mapper.h"
+
+struct shaper {
+    struct evaluation evaluation; /* first, so that a lookup can find the shaper from it */
+    const struct mapper_options *options;
+    const struct route *route;
+    struct lookup_result *results; /* of the route's lookups, for the image being read */
+    struct map lasting_results;    /* of EXEC ONCE, by the lookup's place */
+    struct arena lasting;
+    struct buffer row, lines;
+    struct error *error;
+    bool lookup_failed, stop;
+};
+
+void shaper_open(struct shaper *shaper, const struct mapper_options *options);
+void shaper_close(struct shaper *shaper);
+bool shaper_follow(struct shaper *shaper, const struct route *route, const struct record *record,
+                   struct error *error);
