@@ -4,6 +4,8 @@ plain_trail = declare_dependency(dependencies: trail, sources: files('unit/plain
 unit_tests = {
   'base': [],
   'io': [io],
+  'mapper': [params],
+  'params': [params],
   'trail_faults': [plain_trail],
   'trail_files': [plain_trail],
 }
@@ -22,4 +24,6 @@ endforeach
 
 executable('link-tool', 'tools/link_tool.c', dependencies: [home, trail])
 executable('long-wire', 'tools/long_wire.c', dependencies: port)
+executable('sample-trail', 'tools/sample_trail.c', dependencies: trail)
+subdir('fuzz')
 subdir('sim')
