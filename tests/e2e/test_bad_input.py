@@ -48,7 +48,7 @@ def test_a_wrong_login(new_instance, source, target, side, mistake, cause, remed
 
 def test_a_malformed_uri(instance, source, target):
     instance.commands[instance.sender][-2] = f"{source.uri}?colour=blue"
-    assert_refused(instance, [source, target], "colour", "(?i)hint")
+    assert_refused(instance, [source, target], "not a valid URI", "postgresql://")
 
 
 @pytest.mark.parametrize("link", ["tcp", "quic", "memif"])

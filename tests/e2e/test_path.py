@@ -70,7 +70,8 @@ def test_a_stopped_instance_resumes_and_is_removed(new_instance, source, target,
     instance.remove()
     wait_until(lambda: not instance.processes(), "the instance to stop")
     assert footprint(source) == before
-    assert footprint(target) == before
+    # The target's tables are copies of the source's as they were while it was captured.
+    assert footprint(target) == [line.replace("keyless d", "keyless f") for line in before]
     assert_equal(source, target)
 
 
