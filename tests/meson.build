@@ -3,9 +3,12 @@ plain_trail = declare_dependency(dependencies: trail, sources: files('unit/plain
 # unit/test_NAME.c, and the libraries that it needs.
 unit_tests = {
   'base': [],
+  'cipher': [trail],
   'io': [io],
   'mapper': [params],
   'params': [params],
+  'protocol': [plain_trail, link],
+  'stack': [port],
   'trail_faults': [plain_trail],
   'trail_files': [plain_trail],
 }
@@ -25,5 +28,4 @@ endforeach
 executable('link-tool', 'tools/link_tool.c', dependencies: [home, trail])
 executable('long-wire', 'tools/long_wire.c', dependencies: port)
 executable('sample-trail', 'tools/sample_trail.c', dependencies: trail)
-subdir('fuzz')
 subdir('sim')

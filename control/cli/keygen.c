@@ -1,5 +1,5 @@
 #include "control/cli/verb.h"
-#include "dataplane/link/keys.h"
+#include "dataplane/base/keys.h"
 
 static bool run(const struct arguments *arguments, struct error *error) {
     return keys_generate(arguments->operands[0], error);

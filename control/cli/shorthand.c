@@ -5,7 +5,7 @@
 #include "control/home/report.h"
 #include "control/manager/manager.h"
 #include "control/params/words.h"
-#include "dataplane/link/keys.h"
+#include "dataplane/base/keys.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -76,6 +76,10 @@ json_t *home_ask_downstream(struct home *home, const char *trail, json_t *reques
 json_t *home_ask_upstream(struct home *home, const char *trail, json_t *request, int64_t timeout,
                           struct error *error);
 
+/* For a reader that has failed with `error` in or after `file`. If the trail is a remote one that
+ * can be fetched again, sets that going and makes the error ERROR_TRANSIENT. Returns false. */
+bool home_ask_for_repair(struct home *home, const char *trail, uint32_t file, struct error *error);
+
 /* Follows the readers of a trail through their counters, for one thread. Reading is cheap enough
  * to do every millisecond. */
 struct downstream;

@@ -105,6 +105,7 @@ struct extract_config {
     const struct output_config *outputs;
     size_t output_count;
     bool pass_through;
+    bool encrypt;    /* ENCRYPTTRAIL */
     int compression; /* COMPRESSIONLEVEL n; 1 by default */
     struct load_config load;
     bool source_is_table; /* SOURCEISTABLE: copies the tables once, and stops */

@@ -313,3 +313,12 @@ KEYWORD_READER(read_tuning) {
     return (!phrase_at_end(phrase) || phrase_expected(phrase, "an option")) &&
            pass_rest(parser, keyword, field);
 }
+
+KEYWORD_READER(read_encryption) {
+    static const struct keyword options[] = {
+        {.names = "AES128 AES192 AES256"},
+        {"KEYNAME", pass_rest, NEEDLESS("the key is in dircrd/trail.key")},
+        {0},
+    };
+    return read_flag(parser, keyword, field) && parse_options(parser, options, NULL);
+}

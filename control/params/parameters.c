@@ -65,6 +65,9 @@ const struct keyword parameters[] = {
      .help = "A pump forwards frames without opening them"},
     {"COMPRESSIONLEVEL", read_number, CONFIG(extract.compression), -7, 19, .scopes = IN_EXTRACT,
      .syntax = "n", .help = "The trail's zstd level; 1 by default"},
+    {"ENCRYPTTRAIL NOENCRYPTTRAIL", read_encryption, CONFIG(extract.encrypt), .scopes = IN_EXTRACT,
+     .syntax = "[AES128 | AES192 | AES256]",
+     .help = "An Extract encrypts its trails, always with AES-256; a pump forwards only such"},
     {"INITIALLOAD", read_initial_load, .scopes = IN_EXTRACT,
      .syntax = "[PARALLELISM n] [, BUDGETMB n] [, RATEMB n] [, PGDUMP path]",
      .help = "The first start copies schema and rows through the trail, pausing while BUDGETMB "
@@ -175,7 +178,7 @@ const struct keyword parameters[] = {
      "DDLTABLE MARKERTABLE", pass_rest, NEEDLESS("what Strait keeps is in the schema strait")},
     {"ENABLEMONITORING ENABLEMONITORAGENT MGRSERVNAME ALLOWOUTPUTDIR CREDENTIALSTORELOCATION "
      "WALLETLOCATION OUTPUTFILEUMASK TRAIL_SEQLEN_9D USEANSISQLQUOTES RECOVERYOPTIONS "
-     "NOENCRYPTTRAIL DECRYPTTRAIL GETAPPLOPS PASSTHRUMESSAGES NOPASSTHRUMESSAGES", pass_rest,
+     "DECRYPTTRAIL GETAPPLOPS PASSTHRUMESSAGES NOPASSTHRUMESSAGES", pass_rest,
      NEEDLESS("Strait has one way to do this")},
     {"SEQUENCE", pass_rest, .scopes = IN_EXTRACT,
      UNAVAILABLE("set the target's sequences before it takes writes")},
@@ -183,8 +186,6 @@ const struct keyword parameters[] = {
     /* They would change the data */
     {"DDL DDLOPTIONS DDLERROR DDLSUBST", pass_rest, .scopes = IN_GROUPS,
      UNAVAILABLE("make schema changes on the target, then on the source")},
-    {"ENCRYPTTRAIL", pass_rest, .scopes = IN_EXTRACT,
-     UNAVAILABLE("keep dirdat on an encrypted file system")},
     {"GETREPLICATES IGNOREREPLICATES IGNOREAPPLOPS", .scopes = IN_GROUPS,
      UNAVAILABLE("capture does not tell replicated changes from others")},
     {"SQLEXEC", pass_rest, .scopes = IN_GROUPS, UNAVAILABLE("run the statement with psql")},

@@ -1,4 +1,5 @@
-base_needs = [dependency('threads'), dependency('jansson'), dependency('libxxhash')]
+base_needs = [dependency('threads'), dependency('jansson'), dependency('libxxhash'),
+  dependency('gnutls')]
 base = declare_dependency(dependencies: base_needs, include_directories: root,
   link_with: static_library('base', files(
     'arena.c',
@@ -8,6 +9,7 @@ base = declare_dependency(dependencies: base_needs, include_directories: root,
     'crash.c',
     'error.c',
     'file.c',
+    'keys.c',
     'log.c',
     'map.c',
     'mark.c',

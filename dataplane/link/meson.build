@@ -1,11 +1,9 @@
-link_needs = [trail, port, dependency('gnutls'), dependency('libngtcp2'),
-  dependency('libngtcp2_crypto_gnutls')]
+link_needs = [trail, port, dependency('libngtcp2'), dependency('libngtcp2_crypto_gnutls')]
 link = declare_dependency(dependencies: link_needs, include_directories: root,
   link_with: static_library('link', files(
     'channel.c',
     'collector.c',
     'handshake.c',
-    'keys.c',
     'outbox.c',
     'pump.c',
     'quic.c',

@@ -138,7 +138,8 @@ static void book_time(struct pump *pump, size_t size, int64_t now) {
         return;
     throttle->booked_until = MAX(throttle->booked_until, now - BURST_TIME) +
                              (int64_t)(size * SECOND / throttle->bytes_per_second);
-    pump->resume_time = throttle->booked_until;
+    /* One frame a turn, or the first pump would take all the time that has gone unused. */
+    pump->resume_time = MAX(throttle->booked_until, now + 1);
 }
 
 static bool send_frames(struct pump *pump, int64_t now, struct error *error) {
@@ -148,6 +149,11 @@ static bool send_frames(struct pump *pump, int64_t now, struct error *error) {
         pump->trail_moved = step == TRAIL_READ;
         if (step != TRAIL_READ)
             return step == TRAIL_DRY;
+        if (pump->options.only_encrypted && frame.header.kind != FRAME_FILE &&
+            frame.header.stored_size > 0 && (frame.header.flags & FRAME_ENCRYPTED) == 0)
+            return error_refuse(error, "move ENCRYPTTRAIL to the Extract that writes the trail",
+                                "the pump has ENCRYPTTRAIL, and its trail %s is not encrypted",
+                                pump->options.trail);
         channel_send_frame(&pump->channel, &frame);
         pump->sent = trail_reader_mark(pump->reader);
         pump->sent_bytes += frame.size;

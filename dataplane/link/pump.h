@@ -17,6 +17,7 @@ struct pump_options {
     const char *remote_trail; /* as the collector's home knows it */
     const char *sender;       /* the same for each connection of one pump */
     bool has_delivered;       /* so an empty remote trail has lost what it had */
+    bool only_encrypted;      /* ENCRYPTTRAIL, which a pump cannot do itself */
     struct throttle *throttle;
     struct counters *counters; /* may be NULL */
     struct disk *disk;         /* NULL for the kernel's */

@@ -135,7 +135,7 @@ struct transport *quic_open(const struct transport_options *options, struct port
     /* With its name mixed in, another host that has the key gives away none of our tokens. */
     char purpose[HOST_NAME_MAX + 8] = "reset ";
     gethostname(purpose + strlen(purpose), HOST_NAME_MAX);
-    key_derive(keys_first(options->keys), purpose, quic->site.reset_secret);
+    key_derive(keys_first(options->keys), purpose, strlen(purpose), quic->site.reset_secret);
     quic->transport = (struct transport){.dial = quic_dial,
                                          .receive = quic_receive,
                                          .send = quic_send,

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "dataplane/base/buffer.h"
-#include "dataplane/link/keys.h"
+#include "dataplane/base/keys.h"
 #include "dataplane/link/outbox.h"
 #include "dataplane/port/port.h"
 

@@ -5,6 +5,7 @@
 #include "dataplane/trail/builder.h"
 
 #include "dataplane/trail/catalog.h"
+#include "dataplane/trail/cipher.h"
 #include "dataplane/trail/codec.h"
 
 #include <sys/random.h>
@@ -23,6 +24,7 @@ struct table_state {
 struct trail_builder {
     struct trail_builder_options options;
     ZSTD_CCtx *compressor;
+    struct trail_cipher *cipher;
     struct buffer body, packed, frame;
 
     size_t whole_size; /* the part of the body that is whole transactions */
@@ -47,6 +49,8 @@ struct trail_builder *trail_builder_new(const struct trail_builder_options *opti
     struct mark end = trail_writer_end(options->writer);
     builder->options = *options;
     builder->compressor = ZSTD_createCCtx();
+    if (options->encrypted_trail != NULL)
+        builder->cipher = trail_cipher_new(options->encrypted_trail);
     builder->source = end.source;
     builder->time = end.time;
     builder->files_started = 1;
@@ -56,6 +60,7 @@ struct trail_builder *trail_builder_new(const struct trail_builder_options *opti
 void trail_builder_free(struct trail_builder *builder) {
     if (builder == NULL)
         return;
+    trail_cipher_free(builder->cipher);
     ZSTD_freeCCtx(builder->compressor);
     buffer_free(&builder->body);
     buffer_free(&builder->packed);
@@ -95,7 +100,11 @@ static bool append_frame(struct trail_builder *builder, struct frame_header head
             size = packed_size;
         }
     }
-    frame_encode(&builder->frame, header, body, size);
+    struct scan stored = scan_over(body, size);
+    if (builder->cipher != NULL && size > 0 &&
+        !trail_cipher_seal(builder->cipher, &header, &stored, error))
+        return false;
+    frame_encode(&builder->frame, header, stored.at, scan_left(&stored));
     return append_encoded(builder, error);
 }
 

@@ -12,6 +12,7 @@ struct trail_builder_options {
     struct counters *counters;   /* may be NULL */
     size_t file_size;            /* a file is closed once it is this large */
     int compression;             /* zstd level */
+    const char *encrypted_trail; /* for ENCRYPTTRAIL, the prefix, which finds the key; or NULL */
     /* Called while the writer has no room, to wait for its descriptor; false gives up. */
     bool (*wait)(void *context, struct error *error);
     void *context;

@@ -1,5 +1,6 @@
 #include "dataplane/trail/decoder.h"
 
+#include "dataplane/trail/cipher.h"
 #include "dataplane/trail/codec.h"
 
 #include <inttypes.h>
@@ -11,6 +12,7 @@
 struct trail_decoder {
     struct catalog *catalog;
     ZSTD_DCtx *decompressor;
+    struct trail_cipher *cipher;
     struct record_codec codec;
     struct frame_header header;
     struct buffer body;
@@ -26,9 +28,15 @@ struct trail_decoder *trail_decoder_new(struct catalog *catalog) {
     return decoder;
 }
 
+void trail_decoder_find_key(struct trail_decoder *decoder, const char *trail) {
+    trail_cipher_free(decoder->cipher);
+    decoder->cipher = trail_cipher_new(trail);
+}
+
 void trail_decoder_free(struct trail_decoder *decoder) {
     if (decoder == NULL)
         return;
+    trail_cipher_free(decoder->cipher);
     ZSTD_freeDCtx(decoder->decompressor);
     free(decoder->codec.tables);
     record_codec_free(&decoder->codec);
@@ -44,13 +52,18 @@ static bool damaged(const struct trail_decoder *decoder, const char *fault, stru
 static bool unpack(struct trail_decoder *decoder, const struct frame *frame, struct buffer *out,
                    struct error *error) {
     const struct frame_header *header = &frame->header;
-    const uint8_t *stored = frame->bytes + FRAME_HEADER_SIZE;
+    struct scan stored = scan_over(frame->bytes + FRAME_HEADER_SIZE, header->stored_size);
+    bool encrypted = (header->flags & FRAME_ENCRYPTED) != 0;
+    if (encrypted && decoder->cipher == NULL)
+        return error_set(error, ERROR_FAILED, "the trail is encrypted");
+    if (encrypted && !trail_cipher_open(decoder->cipher, header, &stored, error))
+        return false;
     if (!(header->flags & FRAME_COMPRESSED)) {
-        buffer_append(out, stored, header->stored_size);
+        buffer_append(out, stored.at, scan_left(&stored));
         return true;
     }
     if (ZSTD_decompressDCtx(decoder->decompressor, buffer_reserve(out, header->raw_size),
-                            header->raw_size, stored, header->stored_size) != header->raw_size)
+                            header->raw_size, stored.at, scan_left(&stored)) != header->raw_size)
         return damaged(decoder, "does not decompress to its stated size", error);
     out->size += header->raw_size;
     return true;

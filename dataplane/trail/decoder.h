@@ -9,6 +9,8 @@ struct trail_decoder;
 
 /* Borrows the catalog, and adds the definitions that it meets. */
 struct trail_decoder *trail_decoder_new(struct catalog *catalog);
+/* Lets it open encrypted frames, with the key of that trail; see cipher.h. */
+void trail_decoder_find_key(struct trail_decoder *decoder, const char *trail);
 void trail_decoder_free(struct trail_decoder *decoder);
 
 /* Takes the next frame, of any kind. A frame that continues a transaction or record whose start

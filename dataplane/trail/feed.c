@@ -26,6 +26,7 @@ struct trail_feed *trail_feed_open(const char *prefix, const struct mark *from,
     struct trail_feed *feed = memory_zeroed(1, sizeof *feed);
     feed->reader = reader;
     feed->decoder = trail_decoder_new(catalog);
+    trail_decoder_find_key(feed->decoder, prefix);
     feed->counters = counters;
     feed->from = from->trail;
     feed->mark = *from;

@@ -22,6 +22,7 @@ enum frame_flag {
     FRAME_OPEN = 4,         /* ends inside a transaction */
     FRAME_RECORD_TAIL = 8,  /* starts inside a record */
     FRAME_RECORD_OPEN = 16, /* ends inside a record */
+    FRAME_ENCRYPTED = 32,   /* after compression; see cipher.h */
 };
 
 struct frame_header {

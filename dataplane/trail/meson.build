@@ -3,6 +3,7 @@ trail = declare_dependency(dependencies: trail_needs, include_directories: root,
   link_with: static_library('trail', files(
     'builder.c',
     'catalog.c',
+    'cipher.c',
     'codec.c',
     'cursor.c',
     'decoder.c',

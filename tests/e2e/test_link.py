@@ -327,3 +327,55 @@ def test_a_port_that_cannot_open_is_one_clear_error(new_pair, link, cause):
         assert host.exit_status() == 1
     assert cause in host.show("link")["error"] and cause in host.events()
     assert "EAL" not in host.output().replace(host.show("link")["error"], "")
+
+
+def flip_a_bit(file):
+    damaged = bytearray(file.read_bytes())
+    damaged[len(damaged) // 2] ^= 4
+    file.write_bytes(damaged)
+
+
+@pytest.mark.parametrize("file, harm", [
+    (0, flip_a_bit), (1, flip_a_bit), (1, os.unlink), (2, os.unlink),
+    (1, lambda file: os.truncate(file, 80 + 100_064))])
+def test_a_damaged_remote_trail_is_fetched_again(new_pair, file, harm):
+    pair = new_pair()
+    pair.sender.fill(100)
+    pair.launch()
+    pair.await_copy()
+    assert pair.receiver.ask("CRT", request="trail.damaged", file=0) == {}
+    harm(pair.receiver.files("rt")[file])
+    with pytest.raises(CommandError, match="being fetched again"):
+        pair.receiver.ask("CRT", request="trail.damaged", file=0)
+    pair.receiver.await_event(f"file {file} of the remote trail")
+    pair.sender.fill(1)
+    pair.await_copy()
+
+
+def test_damage_in_the_newest_file_is_mended_at_the_start(new_pair):
+    pair = new_pair()
+    pair.sender.fill(100)
+    pair.launch()
+    pair.await_copy()
+    pair.receiver.stop()
+    flip_a_bit(pair.receiver.files("rt")[-1])
+    pair.receiver.launch()
+    pair.sender.fill(1)
+    pair.await_copy()
+
+
+def test_a_remote_trail_is_not_cut_if_the_source_has_purged_the_file(new_pair):
+    pair = new_pair()
+    pair.sender.fill(100)
+    pair.launch()
+    pair.await_copy()
+    pair.sender.files("lt")[0].unlink()
+    flip_a_bit(pair.receiver.files("rt")[0])
+
+    def refusal():
+        result = pair.receiver.tool("ask", "CRT", check=False,
+                                    input='{"request": "trail.damaged", "file": 0}')
+        return "source no longer has file 0" in result.stderr
+
+    wait_until(refusal)
+    assert len(pair.receiver.files("rt")) == 3

@@ -24,6 +24,7 @@ static void let_go(struct errand *errand) {
 static void *run(void *context) {
     struct errand *errand = context;
     struct errands *errands = errand->errands;
+    sched_setaffinity(0, sizeof errands->cpus, &errands->cpus);
     errand->work(errand->context);
     let_go(errand);
     bell_ring(errands->bell);

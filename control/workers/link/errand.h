@@ -2,6 +2,7 @@
  * a name server or another process. The loop leaves an errand's context alone until it is over. */
 #pragma once
 
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -9,6 +10,7 @@
 struct errands {
     int bell; /* rung as each one ends */
     atomic_int running;
+    cpu_set_t cpus; /* where they may run: they do not share a pinned loop's core */
 };
 
 struct errand;

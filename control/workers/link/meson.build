@@ -8,5 +8,6 @@ link_process = declare_dependency(dependencies: link_process_needs,
     'process.c',
     'pump_task.c',
     'relay.c',
+    'repair.c',
     'task.c',
   ), dependencies: link_process_needs))

@@ -5,6 +5,7 @@
 #include "control/workers/link/lobby.h"
 #include "control/workers/link/pump_task.h"
 #include "dataplane/base/log.h"
+#include "dataplane/io/placement.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -140,6 +141,23 @@ static bool start(struct process *process, struct error *error) {
     return process->server != NULL;
 }
 
+/* A loop without a NIC is left to the scheduler, since it may share its cores with a database. */
+static void place_loop(struct process *process) {
+    struct placement_request request = {.node = process->link.network.node};
+    struct error ignored;
+    struct placement *placement = request.node >= 0 ? placement_choose(&request, &ignored) : NULL;
+    if (placement != NULL && placement_pin(placement)) {
+        AUTO_FREE char *text = memory_printf("the poll loop runs on %s: the NIC is on node %d",
+                                             placement_reason(placement), request.node);
+        log_info(EVENT_LINK, "%s", text);
+        counters_activity(process->presence.counters, "%s", text);
+    } else {
+        counters_activity(process->presence.counters,
+                          "the poll loop runs on any CPU: its port belongs to no NUMA node");
+    }
+    placement_free(placement);
+}
+
 static void release(struct process *process) {
     struct link *link = &process->link;
     keys_close(link->keys);
@@ -155,10 +173,12 @@ static void release(struct process *process) {
 bool link_run(struct home *home, struct stop *stop, struct error *error) {
     struct process *process = memory_zeroed(1, sizeof *process);
     process->link = (struct link){.home = home, .stop = stop, .errands.bell = bell_new()};
+    sched_getaffinity(0, sizeof(cpu_set_t), &process->link.errands.cpus);
     pthread_mutex_init(&process->lock, NULL);
     bool present = presence_begin(home, LINK_NAME, &process->presence, error);
     bool started = present && start(process, error);
     if (started) {
+        place_loop(process);
         presence_publish(&process->presence, GROUP_RUNNING, NULL);
         run_loop(process);
     } else {

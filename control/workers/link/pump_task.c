@@ -101,6 +101,7 @@ static bool dial(struct pump_task *self, int64_t now, struct error *error) {
                                    .remote_trail = self->output->trail,
                                    .sender = self->sender,
                                    .has_delivered = self->has_delivered,
+                                   .only_encrypted = task->worker->config->extract.encrypt,
                                    .throttle = &task->link->throttle,
                                    .counters = task->worker->counters};
     pump_begin(&self->pump, &options, task_channel(task, (struct channel){.stream = stream}));
@@ -188,8 +189,10 @@ static bool configure(struct pump_task *self, struct error *error) {
 struct task *pump_task_open(struct link *link, const char *group, struct error *error) {
     struct pump_task *self = memory_zeroed(1, sizeof *self);
     self->task = (struct task){.operations = &operations, .link = link};
-    if (task_open(&self->task, group, error) && configure(self, error))
+    if (task_open(&self->task, group, error) && configure(self, error)) {
+        worker_serve(self->task.worker, relay_ask, self->task.relay);
         return &self->task;
+    }
     self->task.failure = *error;
     task_discard(&self->task);
     return NULL;

@@ -8,17 +8,15 @@ bool task_open(struct task *task, const char *group, struct error *error) {
     if (task->worker == NULL)
         return false;
     task->relay = relay_new(task->link->home, &task->worker->group, &task->link->errands);
-    worker_serve(task->worker, relay_ask, task->relay);
     return true;
 }
 
 static void finish(void *context) {
     struct task *task = context;
-    task->operations->finish(task);
-    if (task->worker != NULL) {
+    if (task->worker != NULL)
         worker_serve(task->worker, NULL, NULL);
-        worker_close(task->worker, task->failure.code != ERROR_NONE ? &task->failure : NULL);
-    }
+    task->operations->finish(task);
+    worker_close(task->worker, task->failure.code != ERROR_NONE ? &task->failure : NULL);
     relay_free(task->relay);
 }
 

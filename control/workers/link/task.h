@@ -45,7 +45,7 @@ struct task {
     bool disconnected, finishing;
 };
 
-/* Opens the group and serves its requests. Not for the loop's thread. */
+/* Opens the group and its relay. Not for the loop's thread. */
 bool task_open(struct task *task, const char *group, struct error *error);
 /* False once the task has ended and been freed. */
 bool task_step(struct task *task, int64_t now);

@@ -1,4 +1,4 @@
-#include "dataplane/link/keys.h"
+#include "dataplane/base/keys.h"
 
 #include "dataplane/base/file.h"
 #include "dataplane/base/log.h"
@@ -34,6 +34,13 @@ static void put_hex(char *text, const uint8_t *bytes, size_t size) {
         text_format(text + 2 * i, 3, "%02x", bytes[i]);
 }
 
+/* A trail must never outlast its key. */
+static bool sync_folder(const char *path) {
+    AUTO_FREE char *name = memory_printf("%.*s.", (int)(basename(path) - path), path);
+    AUTO_CLOSE int folder = open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return folder >= 0 && fsync(folder) == 0;
+}
+
 bool keys_generate(const char *path, struct error *error) {
     uint8_t secret[KEY_SIZE];
     char line[sizeof KEY_FORMAT + (size_t)2 * KEY_SIZE + 1] = KEY_FORMAT " ";
@@ -43,9 +50,10 @@ bool keys_generate(const char *path, struct error *error) {
     line[sizeof line - 1] = '\n';
     AUTO_CLOSE int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0 && errno == EEXIST)
-        return error_refuse(error, "name a new file, or remove this one if no link uses it",
+        return error_refuse(error, "name a new file, or remove this one if nothing uses it",
                             "%s exists already", path);
-    if (file >= 0 && file_write_all(file, line, sizeof line) && fsync(file) == 0)
+    if (file >= 0 && file_write_all(file, line, sizeof line) && fsync(file) == 0 &&
+        sync_folder(path))
         return true;
     error_system(error, "cannot write %s", path);
     if (file >= 0)
@@ -53,9 +61,8 @@ bool keys_generate(const char *path, struct error *error) {
     return error_hint(error, "name a file in a folder that you can write to");
 }
 
-void key_derive(const struct key *key, const char *purpose, uint8_t secret[KEY_SIZE]) {
-    if (gnutls_hmac_fast(GNUTLS_MAC_SHA256, key->secret, KEY_SIZE, purpose, strlen(purpose),
-                         secret) != 0)
+void key_derive(const struct key *key, const void *purpose, size_t size, uint8_t secret[KEY_SIZE]) {
+    if (gnutls_hmac_fast(GNUTLS_MAC_SHA256, key->secret, KEY_SIZE, purpose, size, secret) != 0)
         abort();
 }
 
@@ -67,7 +74,7 @@ static bool parse_key(char *line, struct key *key) {
         gnutls_hex_decode(&(gnutls_datum_t){(uint8_t *)digits, 2 * KEY_SIZE}, key->secret, &size))
         return false;
     uint8_t fingerprint[KEY_SIZE];
-    key_derive(key, "name", fingerprint);
+    key_derive(key, "name", strlen("name"), fingerprint);
     put_hex(key->name, fingerprint, KEY_NAME_SIZE / 2);
     key->trails = line + strspn(line, SPACE);
     return true;
@@ -84,7 +91,7 @@ static void list_free(struct key_list *list) {
 
 static bool list_read(const char *path, struct key_list *list, struct error *error) {
     if (!file_read(path, KEY_FILE_LIMIT, &list->text, error))
-        return error_wrap(error, "link key"), error_hint(error, MAKE_ONE);
+        return error_wrap(error, "key file"), error_hint(error, MAKE_ONE);
     char *rest = buffer_text(&list->text);
     if (strncmp(rest, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         rest += strlen(BYTE_ORDER_MARK);
@@ -93,9 +100,9 @@ static bool list_read(const char *path, struct key_list *list, struct error *err
         line[strcspn(line, "#")] = '\0';
         if (line[strspn(line, SPACE)] != '\0' &&
             !parse_key(line, &ARRAY_PUSH(list->items, list->count)))
-            return error_refuse(error, MAKE_ONE, "%s:%d: this is not a link key", path, number);
+            return error_refuse(error, MAKE_ONE, "%s:%d: this is not a Strait key", path, number);
     }
-    return list->count > 0 || error_refuse(error, MAKE_ONE, "%s holds no link key", path);
+    return list->count > 0 || error_refuse(error, MAKE_ONE, "%s holds no key", path);
 }
 
 static bool reload(struct keys *keys, struct error *error) {
@@ -128,7 +135,7 @@ struct keys *keys_open(const char *path, struct error *error) {
         return NULL;
     }
     if ((keys->seen.st_mode & (S_IRWXG | S_IRWXO)) != 0)
-        log_warning(EVENT_LINK, "other users can reach the link key %s; chmod 600 it", path);
+        log_warning(EVENT_LINK, "other users can reach the key %s; chmod 600 it", path);
     return keys;
 }
 
@@ -145,10 +152,10 @@ void keys_refresh(struct keys *keys) {
     if (!has_changed(keys))
         return;
     if (reload(keys, &error)) {
-        log_info(EVENT_LINK, "read the link keys in %s again", keys->path);
+        log_info(EVENT_LINK, "read the keys in %s again", keys->path);
         return;
     }
-    error_wrap(&error, "keeping the old link keys");
+    error_wrap(&error, "keeping the old keys");
     log_failure(LOG_LEVEL_WARNING, EVENT_LINK, &error);
 }
 

@@ -1,9 +1,11 @@
-/* A key file: one pre-shared key a line, each followed by the trails that it may write.
- * A pump uses the first key, and a collector accepts any. One thread uses a `struct keys`. */
+/* A key file: one key a line, each followed by the remote trails that it may write. A pump or an
+ * Extract uses the first key, and a collector or a reader accepts any. One thread uses a `struct
+ * keys`. */
 #pragma once
 
 #include "dataplane/base/error.h"
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define KEY_SIZE 32
@@ -31,4 +33,4 @@ const struct key *keys_first(const struct keys *keys);
 const struct key *keys_find(const struct keys *keys, const char *name);
 bool key_allows(const struct key *key, const char *trail);
 /* A secret for another purpose, from which the key cannot be worked out. */
-void key_derive(const struct key *key, const char *purpose, uint8_t secret[KEY_SIZE]);
+void key_derive(const struct key *key, const void *purpose, size_t size, uint8_t secret[KEY_SIZE]);
