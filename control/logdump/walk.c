@@ -82,6 +82,7 @@ void walk_seek(struct walk *walk, uint32_t rba) {
 }
 
 static void take_name(struct walk *walk, const char *path) {
+    trail_decoder_find_key(walk->decoder, path);
     size_t size = strlen(path), stem = size - MIN(size, NUMBER_DIGITS);
     bool numbered = stem > 0 && strspn(path + stem, "0123456789") == NUMBER_DIGITS;
     free(walk->path);

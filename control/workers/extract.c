@@ -79,6 +79,7 @@ static bool open_trails(struct extract *extract, struct error *error) {
                     .prefix = extract->prefixes[i], .counters = worker->counters, .node = -1},
                 error),
             .selection = output->selection,
+            .encrypted = config->encrypt ? extract->prefixes[i] : NULL,
             .file_size = output->file_size > 0 ? output->file_size : worker->group.file_size,
         };
         if (extract->trails[i].writer == NULL)

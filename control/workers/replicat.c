@@ -140,6 +140,12 @@ static bool apply_trail(struct replicat *replicat, struct error *error) {
     bool fine = feed != NULL;
     while (fine && !stop_requested(replicat->worker->stop))
         fine = step(replicat, feed, error);
+    if (!fine) {
+        struct mark at =
+            feed != NULL ? *trail_feed_mark(feed) : replicat->driver->checkpoint(replicat->apply);
+        home_ask_for_repair(replicat->worker->home, replicat->worker->group.input, at.trail.file,
+                            error);
+    }
     trail_feed_close(feed);
     return fine;
 }

@@ -66,6 +66,7 @@ struct outlet *outlet_new(const struct outlet_options *options) {
         branch->builder = trail_builder_new(&(struct trail_builder_options){
             .writer = branch->trail.writer,
             .counters = options->counters,
+            .encrypted_trail = branch->trail.encrypted,
             .file_size = branch->trail.file_size,
             .compression = options->compression,
             .wait = wait_for_disk,

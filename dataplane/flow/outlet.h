@@ -11,6 +11,7 @@ struct outlet_trail {
     struct trail_writer *writer; /* borrowed */
     struct selection selection;
     size_t file_size;
+    const char *encrypted; /* its prefix with ENCRYPTTRAIL, or else NULL */
 };
 
 struct outlet_options {
