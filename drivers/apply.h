@@ -3,7 +3,7 @@
 
 #include "dataplane/base/request.h"
 #include "dataplane/base/stop.h"
-#include "dataplane/trail/catalog.h"
+#include "dataplane/flow/mapper.h"
 #include "drivers/driver.h"
 
 /* Everything in it is borrowed until the apply is closed. */
@@ -12,6 +12,7 @@ struct apply_job {
     struct catalog *catalog; /* holds the tables of the records */
     size_t batch_bytes;
     bool row_by_row;
+    bool expects_collisions; /* an inserted row may be there already, so a later delete must run */
     int load_parallelism;
     struct counters *counters;
     const struct stop *stop;
@@ -51,6 +52,27 @@ struct apply_driver {
     /* After a final error: is shown the notes further on in the trail, and returns true if one
      * removes the cause, so that opening again will get further. */
     bool (*look_ahead)(struct apply *apply, const struct record *note);
+
+    /* Between transactions: commits all that has been given, and waits. */
+    bool (*flush)(struct apply *apply, struct error *error);
+
+    /* For mapping. They are NULL where the target is not a database. */
+    bool (*describe)(struct apply *apply, const struct table *named, const struct table **found,
+                     struct error *error);
+    /* Runs a query after all that has been given, in the same transaction. */
+    bool (*look_up)(struct apply *apply, const char *query, const struct value *parameters,
+                    size_t count, struct arena *arena, struct lookup_row *row, struct error *error);
+
+    /* For handling errors; NULL where no change can be refused. Inside a transaction, the changes
+     * added between these two calls are applied or, unless `keep` and all succeed, undone. Either
+     * way the transaction goes on, unless the error is without a SQLSTATE or is retryable. */
+    bool (*start_attempt)(struct apply *apply, struct error *error);
+    bool (*end_attempt)(struct apply *apply, bool keep, struct error *error);
+    /* Whether the table's changes are set aside for a load, and so are no matter for an attempt.
+     * For NULL, whether any table's are. */
+    bool (*is_loading)(struct apply *apply, const struct table *table);
+    /* Drops all since the last commit; records are then given from the checkpoint again. */
+    bool (*restart)(struct apply *apply, struct error *error);
 
     /* Answers "target.*" requests, on other threads, with connections of its own. */
     json_t *(*answer)(const struct endpoint *target, json_t *request, struct error *error);

@@ -11,7 +11,7 @@ struct dump {
     struct walk *walk;
     struct sieve sieve;
     struct display display;
-    struct tally tally;
+    struct census census;
     struct map shown;
     bool count, check, definitions, follow;
     int64_t left; /* records that may still be shown */
@@ -46,12 +46,12 @@ static void dump_file(struct dump *dump) {
     struct walk *walk = dump->walk;
     for (enum walk_step step; dump->left > 0 && (step = walk_next(walk)) != WALK_END;) {
         if (step == WALK_DAMAGED) {
-            dump->tally.damaged++;
+            dump->census.damaged++;
             show_damage(&dump->display, walk);
         } else if (step == WALK_TABLES && dump->definitions) {
             show_definitions(&dump->display, walk, &dump->shown);
         } else if (step == WALK_RECORD && sieve_passes(&dump->sieve, walk)) {
-            tally_add(&dump->tally, walk);
+            census_add(&dump->census, walk);
             dump->left--;
             if (!dump->count && !dump->check && !dump->definitions)
                 show_record(&dump->display, walk);
@@ -115,12 +115,12 @@ static bool run_logdump(const struct arguments *arguments, struct error *error) 
     uint64_t damaged = 0;
     for (size_t i = 0; i < arguments->operand_count; i++) {
         AUTO_FREE char *path = session_find_trail(home, arguments->operands[i]);
-        dump.tally = (struct tally){0};
+        dump.census = (struct census){0};
         bool read = dump_trail(&dump, path, error);
         if (read && (dump.count || dump.check))
-            tally_show(&dump.tally, &dump.display, path, dump.count);
-        damaged += dump.tally.damaged;
-        tally_free(&dump.tally);
+            census_show(&dump.census, &dump.display, path, dump.count);
+        damaged += dump.census.damaged;
+        census_free(&dump.census);
         if (!read)
             return false;
     }

@@ -186,13 +186,13 @@ static void walk_release(struct walk **walk) {
 static bool run_count(struct session *session) {
     bool by_table = accept(session, "DETAIL") || session->display.detail != DETAIL_OFF, whole_trail;
     CLEANUP(walk_release) struct walk *walk = walk_new();
-    CLEANUP(tally_free) struct tally tally = {0};
+    CLEANUP(census_free) struct census census = {0};
     if (!walk_open(walk, session->walk->path, &whole_trail, &session->error))
         return false;
     walk_seek(walk, session->walk->start);
-    while (advance(session, walk, &tally.damaged))
-        tally_add(&tally, walk);
-    tally_show(&tally, &session->display, walk->path, by_table);
+    while (advance(session, walk, &census.damaged))
+        census_add(&census, walk);
+    census_show(&census, &session->display, walk->path, by_table);
     return true;
 }
 

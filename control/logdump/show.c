@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-struct table_tally {
+struct table_census {
     const char *name;
     uint64_t kinds[RECORD_NOTE + 1];
 };
@@ -249,32 +249,32 @@ void show_damage(const struct display *display, const struct walk *walk) {
         fprintf(stderr, "Damaged: %s\n", walk->damage.message);
 }
 
-static struct table_tally *tally_of(struct tally *tally, const struct table *table) {
-    struct table_tally *found = map_find(&tally->by_number, &table->number, sizeof table->number);
+static struct table_census *census_of(struct census *census, const struct table *table) {
+    struct table_census *found = map_find(&census->by_number, &table->number, sizeof table->number);
     if (found != NULL)
         return found;
     /* A table that was altered has several definitions, and one count. */
-    const char *name = arena_printf(&tally->arena, "%s.%s", table->schema, table->name);
-    struct map_slot *slot = map_claim(&tally->by_name, name, strlen(name));
+    const char *name = arena_printf(&census->arena, "%s.%s", table->schema, table->name);
+    struct map_slot *slot = map_claim(&census->by_name, name, strlen(name));
     if (slot->value == NULL) {
-        found = slot->value = arena_zeroed(&tally->arena, 1, sizeof *found);
+        found = slot->value = arena_zeroed(&census->arena, 1, sizeof *found);
         found->name = name;
-        *(struct table_tally **)ARENA_PUSH(&tally->arena, tally->tables, tally->table_count) =
+        *(struct table_census **)ARENA_PUSH(&census->arena, census->tables, census->table_count) =
             found;
     }
     found = slot->value;
-    map_put(&tally->by_number, &table->number, sizeof table->number, found);
+    map_put(&census->by_number, &table->number, sizeof table->number, found);
     return found;
 }
 
-void tally_add(struct tally *tally, const struct walk *walk) {
+void census_add(struct census *census, const struct walk *walk) {
     const struct record *record = &walk->record;
-    tally->records++;
-    tally->kinds[record->kind]++;
-    tally->transactions += tally->last_transaction != walk->transactions;
-    tally->last_transaction = walk->transactions;
+    census->records++;
+    census->kinds[record->kind]++;
+    census->transactions += census->last_transaction != walk->transactions;
+    census->last_transaction = walk->transactions;
     if (record->table != NULL)
-        tally_of(tally, record->table)->kinds[record->kind]++;
+        census_of(census, record->table)->kinds[record->kind]++;
 }
 
 static json_t *json_of_counts(const uint64_t *kinds) {
@@ -292,34 +292,34 @@ static void print_counts(const uint64_t *kinds) {
             printf("%-20s %12" PRIu64 "\n", operation_name(kind), kinds[kind]);
 }
 
-void tally_show(const struct tally *tally, const struct display *display, const char *name,
-                bool by_table) {
+void census_show(const struct census *census, const struct display *display, const char *name,
+                 bool by_table) {
     if (display->json) {
-        json_t *totals = json_of_counts(tally->kinds), *tables = json_object();
-        for (size_t i = 0; i < tally->table_count; i++)
-            set_member(tables, tally->tables[i]->name, json_of_counts(tally->tables[i]->kinds));
+        json_t *totals = json_of_counts(census->kinds), *tables = json_object();
+        for (size_t i = 0; i < census->table_count; i++)
+            set_member(tables, census->tables[i]->name, json_of_counts(census->tables[i]->kinds));
         json_object_update_new(totals,
                                json_pack("{so sI sI sI so}", "trail", request_text(name), "records",
-                                         (json_int_t)tally->records, "transactions",
-                                         (json_int_t)tally->transactions, "damaged",
-                                         (json_int_t)tally->damaged, "tables", tables));
+                                         (json_int_t)census->records, "transactions",
+                                         (json_int_t)census->transactions, "damaged",
+                                         (json_int_t)census->damaged, "tables", tables));
         print_json(totals);
         return;
     }
-    printf("LogTrail %s has %" PRIu64 " records\n", name, tally->records);
-    print_counts(tally->kinds);
-    printf("%-20s %12" PRIu64 "\n%-20s %12" PRIu64 "\n", "Transactions", tally->transactions,
-           "Damaged places", tally->damaged);
-    for (size_t i = 0; by_table && i < tally->table_count; i++) {
+    printf("LogTrail %s has %" PRIu64 " records\n", name, census->records);
+    print_counts(census->kinds);
+    printf("%-20s %12" PRIu64 "\n%-20s %12" PRIu64 "\n", "Transactions", census->transactions,
+           "Damaged places", census->damaged);
+    for (size_t i = 0; by_table && i < census->table_count; i++) {
         putchar('\n');
-        print_text(tally->tables[i]->name);
+        print_text(census->tables[i]->name);
         putchar('\n');
-        print_counts(tally->tables[i]->kinds);
+        print_counts(census->tables[i]->kinds);
     }
 }
 
-void tally_free(struct tally *tally) {
-    arena_free(&tally->arena);
-    map_free(&tally->by_name);
-    map_free(&tally->by_number);
+void census_free(struct census *census) {
+    arena_free(&census->arena);
+    map_free(&census->by_name);
+    map_free(&census->by_number);
 }

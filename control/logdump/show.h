@@ -25,16 +25,16 @@ void show_definitions(const struct display *display, const struct walk *walk, st
 void show_damage(const struct display *display, const struct walk *walk);
 
 /* Counts of records. A zeroed struct is empty. */
-struct tally {
+struct census {
     struct arena arena;
     struct map by_name, by_number;
-    struct table_tally **tables;
+    struct table_census **tables;
     size_t table_count;
     uint64_t kinds[RECORD_NOTE + 1];
     uint64_t records, transactions, last_transaction, damaged;
 };
 
-void tally_add(struct tally *tally, const struct walk *walk);
-void tally_show(const struct tally *tally, const struct display *display, const char *name,
-                bool by_table);
-void tally_free(struct tally *tally);
+void census_add(struct census *census, const struct walk *walk);
+void census_show(const struct census *census, const struct display *display, const char *name,
+                 bool by_table);
+void census_free(struct census *census);

@@ -75,7 +75,8 @@ static bool parse_call(struct phrase *phrase, struct place place, int depth,
     if (phrase_peek(phrase)->kind != LEXEME_BARE)
         return phrase_expected(phrase, "a function's name");
     const char *name = phrase_next(phrase)->text;
-    *out = (struct expression){.function = function_find(name)};
+    *out = (struct expression){.function = function_find(name),
+                               .place = place_format(phrase->arena, place)};
     if (out->function == NULL)
         return refuse_function(phrase, place, name);
     if (phrase_accept_symbol(phrase, '(')) {

@@ -109,11 +109,14 @@ static bool capture_once(struct extract *extract, struct error *error) {
         return error_refuse(error, "name a PostgreSQL database", "SOURCEDB cannot be a source");
     AUTO_FREE char *state_path = home_path(worker->home, "dirchk/%s.source", worker->group.name);
     AUTO_FREE char *spool_folder = home_path(worker->home, "dirdat");
-    extract->outlet = outlet_new(&(struct outlet_options){.trails = extract->trails,
-                                                          .trail_count = extract->trail_count,
-                                                          .compression = config->compression,
-                                                          .counters = worker->counters,
-                                                          .stop = worker->stop});
+    extract->outlet = outlet_new(&(struct outlet_options){
+        .trails = extract->trails,
+        .trail_count = extract->trail_count,
+        .compression = config->compression,
+        .counters = worker->counters,
+        .stop = worker->stop,
+        .group = worker->group.name,
+        .format_position = driver_for(worker->endpoint.connection)->format_position});
     struct capture_job job = {
         .source = &worker->endpoint,
         .state_path = state_path,

@@ -1,7 +1,10 @@
 workers_needs = [home, params, drivers, base]
 workers = declare_dependency(dependencies: workers_needs,
   link_with: static_library('workers', files(
+    'delivery.c',
     'extract.c',
+    'guard.c',
+    'policy.c',
     'replicat.c',
     'setup.c',
     'statistics.c',

@@ -1,6 +1,8 @@
 /* A Replicat: feeds a trail to a target driver, and reconnects until it is stopped. */
 #include "control/workers/worker.h"
 
+#include "control/workers/delivery.h"
+#include "control/workers/policy.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/feed.h"
 #include "drivers/apply.h"
@@ -16,12 +18,7 @@ struct replicat {
     const struct apply_driver *driver;
     struct catalog *catalog;
     struct apply *apply;
-    enum {
-        UNSEEN,
-        MAPPED,
-        UNMAPPED
-    } * tables; /* by table number */
-    size_t table_count;
+    struct delivery *delivery;
 
     struct mark recorded; /* in the home, for purging */
     int64_t recorded_at;
@@ -31,8 +28,7 @@ struct replicat {
 
 static struct table_counters *counters_of(void *context, const struct table *table) {
     struct replicat *replicat = context;
-    AUTO_FREE char *name = memory_printf("%s.%s", table->schema, table->name);
-    return counters_table(replicat->worker->counters, name, name);
+    return delivery_counters(replicat->delivery, table);
 }
 
 static void record_checkpoint(struct replicat *replicat, const struct mark *mark) {
@@ -73,31 +69,10 @@ static json_t *answer(void *context, json_t *request, struct error *error) {
     return reply;
 }
 
-static bool is_mapped(struct replicat *replicat, const struct table *table) {
-    if (table == NULL)
-        return true;
-    while (replicat->table_count <= table->number)
-        ARRAY_PUSH(replicat->tables, replicat->table_count) = UNSEEN;
-    if (replicat->tables[table->number] == UNSEEN)
-        replicat->tables[table->number] =
-            selection_takes(&replicat->worker->endpoint.selection, table) ? MAPPED : UNMAPPED;
-    return replicat->tables[table->number] == MAPPED;
-}
-
-static bool give(struct replicat *replicat, struct trail_feed *feed, const struct record *record,
-                 struct error *error) {
-    const struct apply_driver *driver = replicat->driver;
-    if (record->kind == RECORD_BEGIN)
-        return driver->begin(replicat->apply, trail_feed_transaction(feed), trail_feed_spans(feed),
-                             error);
-    if (record->kind == RECORD_COMMIT)
-        return driver->reach(replicat->apply, trail_feed_mark(feed), error);
-    return !is_mapped(replicat, record->table) || driver->add(replicat->apply, record, error);
-}
-
 static bool rest(struct replicat *replicat, struct trail_feed *feed, struct error *error) {
     int64_t patience;
-    if (!replicat->driver->idle(replicat->apply, &patience, error))
+    if (!delivery_pause(replicat->delivery, error) ||
+        !replicat->driver->idle(replicat->apply, &patience, error))
         return false;
     struct pollfd watched[] = {
         {.fd = trail_feed_descriptor(feed), .events = POLLIN},
@@ -112,12 +87,12 @@ static bool step(struct replicat *replicat, struct trail_feed *feed, struct erro
     struct record record;
     switch (trail_feed_next(feed, &record, error)) {
     case FEED_RECORD:
-        return give(replicat, feed, &record, error);
+        return delivery_give(replicat->delivery, feed, &record, error);
     case FEED_MARK:
-        return replicat->driver->reach(replicat->apply, trail_feed_mark(feed), error);
+        return delivery_reach(replicat->delivery, trail_feed_mark(feed), error);
     case FEED_ABANDONED:
-        return replicat->driver->abandon(replicat->apply, error) &&
-               replicat->driver->reach(replicat->apply, trail_feed_mark(feed), error);
+        return delivery_abandon(replicat->delivery, error) &&
+               delivery_reach(replicat->delivery, trail_feed_mark(feed), error);
     case FEED_DRY:
         return rest(replicat, feed, error);
     default:
@@ -161,7 +136,7 @@ static bool find_remedy(struct replicat *replicat) {
         if (step == FEED_FAILED || step == FEED_DRY)
             break;
         found = step == FEED_RECORD && record.kind == RECORD_NOTE &&
-                replicat->driver->look_ahead(replicat->apply, &record);
+                delivery_look_ahead(replicat->delivery, &record);
     }
     trail_feed_close(feed);
     return found;
@@ -175,6 +150,7 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .catalog = replicat->catalog,
         .batch_bytes = config->batch_bytes,
         .row_by_row = config->row_by_row,
+        .expects_collisions = policy_is_tolerant(config),
         .load_parallelism =
             config->load_parallelism > 0 ? config->load_parallelism : MIN(MAX(get_nprocs(), 2), 8),
         .counters = worker->counters,
@@ -186,10 +162,10 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
     replicat->apply = replicat->driver->open(&job, error);
     if (replicat->apply == NULL)
         return false;
+    delivery_attach(replicat->delivery, replicat->apply);
     worker_running(worker);
     bool stopped;
-    while (!(stopped = apply_trail(replicat, error)) &&
-           replicat->driver->rewind(replicat->apply, error))
+    while (!(stopped = apply_trail(replicat, error)) && delivery_rewind(replicat->delivery, error))
         continue;
     if (!stopped && error->code == ERROR_FAILED && find_remedy(replicat))
         error_set(error, ERROR_TRANSIENT, "a table's changes are skipped up to its reload");
@@ -201,8 +177,10 @@ bool replicat_run(struct worker *worker, struct error *error) {
     struct replicat replicat = {.worker = worker,
                                 .driver = driver_for(worker->endpoint.connection)->apply,
                                 .catalog = catalog_new()};
+    replicat.delivery = delivery_new(worker, replicat.catalog, error);
     worker_serve(worker, answer, &replicat);
-    bool fine = home_read_checkpoint(worker->home, worker->group.name, &replicat.recorded, error);
+    bool fine = replicat.delivery != NULL &&
+                home_read_checkpoint(worker->home, worker->group.name, &replicat.recorded, error);
     while (fine && !apply_once(&replicat, error) && !stop_requested(worker->stop)) {
         fine = error_is_retryable(error);
         if (fine && !stop_sleep(worker->stop, worker_retrying(worker, error)))
@@ -211,7 +189,7 @@ bool replicat_run(struct worker *worker, struct error *error) {
     worker_serve(worker, NULL, NULL);
     if (replicat.refused)
         *error = replicat.refusal;
+    delivery_free(replicat.delivery);
     catalog_free(replicat.catalog);
-    free(replicat.tables);
     return fine && !replicat.refused;
 }

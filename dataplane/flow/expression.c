@@ -1,7 +1,7 @@
 #include "dataplane/flow/expression.h"
 
 #include "dataplane/base/spelling.h"
-#include "dataplane/flow/clauses.h"
+
 #include "dataplane/flow/decimal.h"
 #include "dataplane/flow/functions.h"
 
@@ -36,28 +36,11 @@ static void bind_column(struct binding *binding, int number, struct expression *
         *(binding->in_before ? &binding->before_outside_key : &binding->outside_key) = column;
 }
 
-/* @RANGE without columns hashes the key, or the whole row if there is none. */
-static void bind_range_key(struct binding *binding, struct expression *bound) {
-    const struct table *table = binding->table;
-    const struct column_list *named = &binding->clauses->key;
-    bool has_key = false;
-    for (size_t i = 0; i < table->column_count; i++)
-        has_key |= table->columns[i].key;
-    for (size_t i = 0; i < table->column_count; i++) {
-        bool hashed = table->columns[i].key || !has_key;
-        for (size_t j = 0; j < named->count && !has_key; j++)
-            if ((hashed = strcmp(named->items[j].name, table->columns[i].name) == 0))
-                break;
-        if (hashed)
-            bind_column(binding, (int)i, &bound->arguments[bound->count++]);
-    }
-}
-
 static bool bind_call(struct binding *binding, const struct expression *call,
                       struct expression *bound, struct error *error) {
     unsigned traits = call->function->traits;
     bool implicit_key = (traits & TRAIT_SPLITS) != 0 && call->count == 2;
-    size_t room = call->count + (implicit_key ? binding->table->column_count : 0);
+    size_t room = call->count + (implicit_key ? binding->key_count : 0);
     bound->arguments = arena_zeroed(binding->arena, room, sizeof *bound->arguments);
     binding->traits |= traits;
     bool in_before = binding->in_before;
@@ -66,9 +49,12 @@ static bool bind_call(struct binding *binding, const struct expression *call,
         if (!expression_bind(binding, &call->arguments[i], &bound->arguments[i], error))
             return false;
     binding->in_before = in_before;
-    if (implicit_key)
-        bind_range_key(binding, bound);
-    return true;
+    for (size_t i = 0; implicit_key && i < binding->key_count; i++)
+        bind_column(binding, binding->key[i], &bound->arguments[bound->count++]);
+    return bound->count > 2 || !implicit_key ||
+           error_refuse(error, "Name them: @RANGE (i, n, column, ...).",
+                        "%s: @RANGE cannot tell which columns identify a row of %s.%s", call->place,
+                        binding->table->schema, binding->table->name);
 }
 
 bool expression_bind(struct binding *binding, const struct expression *expression,

@@ -78,11 +78,12 @@ struct function {
 extern const struct function functions[];
 const struct function *function_find(const char *name);
 
-/* What the expressions bound with it read. Set the first three members, and zero the rest. */
+/* What the expressions bound with it read. Set the first four members, and zero the rest. */
 struct binding {
     struct arena *arena;
     const struct table *table;
-    const struct clauses *clauses;
+    const int *key; /* the columns that @RANGE hashes if it names none */
+    size_t key_count;
     unsigned traits;
     const struct column *first_column;
     bool many_columns;

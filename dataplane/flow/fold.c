@@ -125,6 +125,8 @@ static bool add_keyed(struct fold *fold, struct arena *arena, const struct recor
         return false;
 
     bool stays = change->after != NULL && !rekey;
+    if (!stays && row != NULL && row->before == NULL && fold->keeps_inserts)
+        return false;
     if (row == NULL) {
         slot->value = row = add_row(fold, arena);
         row->before =

@@ -17,12 +17,13 @@ struct net_changes {
     size_t delete_count, update_count, insert_count;
 };
 
-/* Set the first four members and zero the rest. */
+/* Set the first five members and zero the rest. */
 struct fold {
     const struct table *table;
     const uint16_t *key; /* columns whose values no two rows share; none if rows may be equal */
     size_t key_count;
-    bool may_rekey; /* a key change may become a delete and an insert */
+    bool may_rekey;     /* a key change may become a delete and an insert */
+    bool keeps_inserts; /* an insert and a later delete do not cancel */
 
     struct fold_row *first, *last;
     size_t row_count;

@@ -1,13 +1,16 @@
 #include "dataplane/flow/mapper.h"
 
 #include "dataplane/flow/shaper.h"
+#include "dataplane/trail/note.h"
 
 struct mapper {
     struct mapper_options options;
     struct arena arena;
-    struct routes **routes; /* by table number */
-    size_t route_count;
+    struct mappings **mappings; /* by table number */
+    size_t mapping_count;
     struct shaper shaper;
+    uint64_t sequence;
+    struct map loaded; /* the source of each target that is loaded, by name */
 };
 
 struct mapper *mapper_new(const struct mapper_options *options) {
@@ -22,7 +25,8 @@ void mapper_free(struct mapper *mapper) {
         return;
     shaper_close(&mapper->shaper);
     arena_free(&mapper->arena);
-    free(mapper->routes);
+    map_free(&mapper->loaded);
+    free(mapper->mappings);
     free(mapper);
 }
 
@@ -44,7 +48,7 @@ static const struct table_rule *find_exception(const struct selection *selection
 
 static bool same_target(struct arena *arena, const struct table_rule *a, const struct table_rule *b,
                         const struct table *table) {
-    struct table first = route_rename(arena, a, table), second = route_rename(arena, b, table);
+    struct table first = mapping_rename(arena, a, table), second = mapping_rename(arena, b, table);
     return strcmp(first.schema, second.schema) == 0 && strcmp(first.name, second.name) == 0 &&
            strcmp(first.root_name, second.root_name) == 0;
 }
@@ -79,8 +83,8 @@ static size_t choose_rules(struct arena *arena, const struct selection *selectio
     return count;
 }
 
-static struct route *compile(struct mapper *mapper, const struct table_rule *rule,
-                             const struct table *table, bool is_exception, struct error *error) {
+static struct mapping *compile(struct mapper *mapper, const struct table_rule *rule,
+                               const struct table *table, bool is_exception, struct error *error) {
     const struct mapper_options *options = &mapper->options;
     const struct clauses *clauses = rule->clauses;
     if (clauses != NULL && ((clauses->lookup_count > 0 && options->look_up == NULL) ||
@@ -91,71 +95,150 @@ static struct route *compile(struct mapper *mapper, const struct table_rule *rul
                      clauses->lookup_count > 0 ? "SQLEXEC" : "EVENTACTIONS (DISCARD)");
         return NULL;
     }
-    struct route_planner planner = {&mapper->arena, options->catalog, options->describe,
-                                    options->context};
-    return route_compile(&planner, rule, table, is_exception, error);
+    struct mapping_planner planner = {&mapper->arena, options->catalog, options->describe,
+                                      options->context};
+    return mapping_compile(&planner, rule, table, is_exception, error);
 }
 
-static struct routes *compile_routes(struct mapper *mapper, const struct table *table,
-                                     struct error *error) {
+static struct mappings *compile_mappings(struct mapper *mapper, const struct table *table,
+                                         struct error *error) {
     const struct selection *selection = mapper->options.selection;
     const struct table_rule **rules;
-    struct routes *routes = arena_zeroed(&mapper->arena, 1, sizeof *routes);
+    struct mappings *mappings = arena_zeroed(&mapper->arena, 1, sizeof *mappings);
     size_t count = choose_rules(&mapper->arena, selection, table, &rules);
     for (size_t i = 0; i < count; i++) {
-        struct route *route = compile(mapper, rules[i], table, false, error);
+        struct mapping *mapping = compile(mapper, rules[i], table, false, error);
         const struct table_rule *exception = find_exception(selection, rules[i], table);
-        if (route == NULL ||
+        if (mapping == NULL ||
             (exception != NULL &&
-             (route->exception = compile(mapper, exception, table, true, error)) == NULL))
+             (mapping->exception = compile(mapper, exception, table, true, error)) == NULL))
             return NULL;
-        *(const struct route **)ARENA_PUSH(&mapper->arena, routes->items, routes->count) = route;
+        *(const struct mapping **)ARENA_PUSH(&mapper->arena, mappings->items, mappings->count) =
+            mapping;
     }
-    return routes;
+    return mappings;
 }
 
-const struct routes *mapper_routes(struct mapper *mapper, const struct table *table,
-                                   struct error *error) {
-    while (mapper->route_count <= table->number)
-        ARRAY_PUSH(mapper->routes, mapper->route_count) = NULL;
-    if (mapper->routes[table->number] == NULL)
-        mapper->routes[table->number] = compile_routes(mapper, table, error);
-    return mapper->routes[table->number];
+const struct mappings *mapper_mappings(struct mapper *mapper, const struct table *table,
+                                       struct error *error) {
+    while (mapper->mapping_count <= table->number)
+        ARRAY_PUSH(mapper->mappings, mapper->mapping_count) = NULL;
+    if (mapper->mappings[table->number] == NULL)
+        mapper->mappings[table->number] = compile_mappings(mapper, table, error);
+    return mapper->mappings[table->number];
+}
+
+void mapper_continue(struct mapper *mapper, const struct transaction *transaction,
+                     struct trail_position position) {
+    struct evaluation *evaluation = &mapper->shaper.evaluation;
+    evaluation->transaction = transaction;
+    evaluation->position = position;
 }
 
 void mapper_begin(struct mapper *mapper, const struct transaction *transaction,
                   struct trail_position position) {
-    struct evaluation *evaluation = &mapper->shaper.evaluation;
-    evaluation->transaction = transaction;
-    evaluation->position = position;
-    evaluation->sequence = 0;
+    mapper_continue(mapper, transaction, position);
+    mapper->sequence = 0;
+    mapper->shaper.stop = false;
 }
 
-void mapper_count(struct mapper *mapper) {
-    mapper->shaper.evaluation.sequence++;
-}
-
-bool mapper_follow(struct mapper *mapper, const struct route *route, const struct record *record,
-                   const struct last_error *cause, struct error *error) {
+static bool emit_renamed(const struct mapper *mapper, const struct mapping *mapping,
+                         const struct record *record, struct error *error) {
     const struct mapper_options *options = &mapper->options;
-    if (route->direct && route->target == record->table)
-        return options->emit(options->context, route, record, error);
-    if (route->direct) {
-        struct record renamed = *record;
-        renamed.table = route->target;
-        return options->emit(options->context, route, &renamed, error);
-    }
+    if (mapping->target == record->table)
+        return options->emit(options->context, mapping, record, error);
+    struct record renamed = *record;
+    renamed.table = mapping->target;
+    return options->emit(options->context, mapping, &renamed, error);
+}
+
+bool mapper_follow(struct mapper *mapper, const struct mapping *mapping,
+                   const struct record *record, uint64_t sequence, const struct last_error *cause,
+                   struct error *error) {
+    if (mapping->direct)
+        return emit_renamed(mapper, mapping, record, error);
+    mapper->shaper.evaluation.sequence = sequence;
     mapper->shaper.evaluation.last_error = cause;
-    return shaper_follow(&mapper->shaper, route, record, error);
+    return shaper_follow(&mapper->shaper, mapping, record, error);
+}
+
+static const char *whole_name(struct arena *arena, const struct table *table) {
+    bool part = table->root_name[0] != '\0';
+    return arena_printf(arena, "%s.%s", part ? table->root_schema : table->schema,
+                        part ? table->root_name : table->name);
+}
+
+/* Whether another line, for other tables, names the same target outright. */
+static bool shares_target(const struct selection *selection, const struct mapping *mapping) {
+    const struct table_pattern *target = &mapping->rule->target;
+    for (size_t i = 0; target->schema != NULL && i < selection->rule_count; i++) {
+        const struct table_rule *other = &selection->rules[i];
+        if (other->target.schema != NULL && !pattern_has_wildcard(&other->target) &&
+            strcmp(other->target.schema, target->schema) == 0 &&
+            strcmp(other->target.name, target->name) == 0 &&
+            !selection_rule_takes(selection, other, mapping->source))
+            return true;
+    }
+    return false;
+}
+
+/* A load replaces all the rows of its target, so it must have that table to itself. */
+static bool claim_target(struct mapper *mapper, const struct mapping *mapping,
+                         struct error *error) {
+    const char *source = whole_name(&mapper->arena, mapping->source);
+    const char *target = whole_name(&mapper->arena, mapping->target);
+    struct map_slot *slot = map_claim(&mapper->loaded, target, strlen(target));
+    if (slot->value == NULL)
+        slot->value = (void *)source;
+    if (strcmp(slot->value, source) == 0 && !mapping->splits &&
+        !shares_target(mapper->options.selection, mapping))
+        return true;
+    return error_refuse(error,
+                        "Load the table before it is shared, or copy its rows by other means and "
+                        "run the Extract without INITIALLOAD.",
+                        "%s: a load of %s would replace the rows that %s has from elsewhere",
+                        mapping->rule->place, source, target);
+}
+
+static bool map_load(struct mapper *mapper, const struct mapping *mapping,
+                     const struct record *record, struct error *error) {
+    const struct event_actions *events = &mapping->clauses->events;
+    if (mapping->inserts_only || mapping->rule->switches.ignore_inserts || events->ignore)
+        return true;
+    if (record->kind == RECORD_ROWS)
+        return mapper_follow(mapper, mapping, record, 0, NULL, error);
+    return (!note_is(record, NOTE_LOAD_PLAN) || claim_target(mapper, mapping, error)) &&
+           emit_renamed(mapper, mapping, record, error);
+}
+
+static bool keeps(const char *target, const char *source) {
+    return target == NULL || strcmp(target, "*") == 0 || strcmp(target, source) == 0;
+}
+
+/* A schema that comes with a load has the source's names. */
+static bool wants_schema(const struct selection *selection) {
+    for (const struct table_rule *rule = selection->rules;
+         rule < selection->rules + selection->rule_count; rule++)
+        if (keeps(rule->target.schema, rule->source.schema) &&
+            keeps(rule->target.name, rule->source.name))
+            return true;
+    return false;
 }
 
 bool mapper_map(struct mapper *mapper, const struct record *record, struct error *error) {
-    const struct routes *routes = mapper_routes(mapper, record->table, error);
-    if (routes == NULL)
+    const struct mapper_options *options = &mapper->options;
+    if (record->table == NULL)
+        return (note_is(record, NOTE_LOAD_STEP) && !wants_schema(options->selection)) ||
+               options->emit(options->context, NULL, record, error);
+    const struct mappings *mappings = mapper_mappings(mapper, record->table, error);
+    if (mappings == NULL)
         return false;
-    mapper_count(mapper);
-    for (size_t i = 0; i < routes->count; i++)
-        if (!mapper_follow(mapper, routes->items[i], record, NULL, error))
+    bool of_load = record->kind == RECORD_ROWS || record->kind == RECORD_NOTE;
+    mapper->sequence++;
+    for (size_t i = 0; i < mappings->count; i++)
+        if (!(of_load ? map_load(mapper, mappings->items[i], record, error)
+                      : mapper_follow(mapper, mappings->items[i], record, mapper->sequence, NULL,
+                                      error)))
             return false;
     return true;
 }
@@ -164,19 +247,42 @@ bool mapper_wants_stop(const struct mapper *mapper) {
     return mapper->shaper.stop;
 }
 
-bool selection_needs_before(const struct selection *selection, const struct table *table) {
+static bool compiles(const struct selection *selection, struct table table, bool full_before,
+                     struct error *error) {
     CLEANUP(arena_free) struct arena arena = {0};
-    struct route_planner planner = {.arena = &arena, .catalog = catalog_new()};
-    struct table narrow = *table, whole = *table;
-    narrow.full_before = false;
-    whole.full_before = true;
+    struct mapping_planner planner = {.arena = &arena, .catalog = catalog_new()};
     const struct table_rule **rules;
-    struct error ignored;
-    bool needs = false;
-    for (size_t i = choose_rules(&arena, selection, table, &rules); i > 0 && !needs; i--)
-        needs = rules[i - 1]->switches.update_befores ||
-                (route_compile(&planner, rules[i - 1], &narrow, false, &ignored) == NULL &&
-                 route_compile(&planner, rules[i - 1], &whole, false, &ignored) != NULL);
+    size_t left = choose_rules(&arena, selection, &table, &rules);
+    table.full_before = full_before;
+    while (left > 0 && mapping_compile(&planner, rules[left - 1], &table, false, error) != NULL)
+        left--;
     catalog_free(planner.catalog);
-    return needs;
+    return left == 0;
+}
+
+bool selection_needs_before(const struct selection *selection, const struct table *table) {
+    struct error ignored;
+    for (size_t i = 0; i < selection->rule_count; i++)
+        if (selection->rules[i].switches.update_befores &&
+            selection_rule_takes(selection, &selection->rules[i], table))
+            return true;
+    return !compiles(selection, *table, false, &ignored) &&
+           compiles(selection, *table, true, &ignored);
+}
+
+bool selection_fits(const struct selection *selection, const struct table *table,
+                    struct error *error) {
+    struct error ignored;
+    return compiles(selection, *table, table->full_before, error) ||
+           (!table->full_before && compiles(selection, *table, true, &ignored));
+}
+
+bool selection_copies(const struct selection *selection, const struct table *table) {
+    CLEANUP(arena_free) struct arena arena = {0};
+    const struct table_rule **rules;
+    for (size_t i = choose_rules(&arena, selection, table, &rules); i > 0; i--)
+        if (rule_is_direct(rules[i - 1]) &&
+            same_target(&arena, rules[i - 1], &(struct table_rule){.source = {"*", "*"}}, table))
+            return true;
+    return false;
 }

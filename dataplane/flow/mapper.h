@@ -2,7 +2,7 @@
  * mapper, for changes and for loaded rows. One thread uses it. */
 #pragma once
 
-#include "dataplane/flow/route.h"
+#include "dataplane/flow/mapping.h"
 
 /* The SQLSTATE of a value that could not be mapped. */
 #define STATE_UNMAPPED "22000"
@@ -20,20 +20,21 @@ struct mapper_options {
     struct catalog *catalog;           /* holds the records' tables, and gets the targets' */
     const char *group;
     struct position_text (*format_position)(struct source_position position);
-    /* Takes each record that a route yields, which is valid during the call. */
-    bool (*emit)(void *context, const struct route *route, const struct record *record,
+    /* Takes each record that comes out, which is valid during the call. A note without a table
+     * has no mapping. */
+    bool (*emit)(void *context, const struct mapping *mapping, const struct record *record,
                  struct error *error);
     /* The rest may be NULL. A line that needs one that is NULL is refused. */
     target_describer *describe;
     bool (*look_up)(void *context, const struct lookup *lookup, const struct value *parameters,
                     struct arena *arena, struct lookup_row *row, struct error *error);
-    bool (*discard)(void *context, const struct record *record, const struct error *cause,
-                    struct error *error);
+    bool (*discard)(void *context, const struct mapping *mapping, const struct record *record,
+                    const struct error *cause, struct error *error);
     void *context;
 };
 
-struct routes {
-    const struct route **items;
+struct mappings {
+    const struct mapping **items;
     size_t count;
 };
 
@@ -42,25 +43,35 @@ struct mapper;
 struct mapper *mapper_new(const struct mapper_options *options);
 void mapper_free(struct mapper *mapper);
 
-/* The routes of a table from the catalog, compiled at the first call; NULL on failure. Where two
+/* The mappings of a table from the catalog, compiled at the first call; NULL on failure. Where two
  * lines lead to the same target, one that names the table outright beats one with wildcards. */
-const struct routes *mapper_routes(struct mapper *mapper, const struct table *table,
-                                   struct error *error);
+const struct mappings *mapper_mappings(struct mapper *mapper, const struct table *table,
+                                       struct error *error);
 
 /* Starts a transaction, which is borrowed. `position` is where it stands in the trail, if known. */
 void mapper_begin(struct mapper *mapper, const struct transaction *transaction,
                   struct trail_position position);
-/* Sends a change, a truncate or loaded rows along each route of its table. */
+/* The same, without forgetting a request to stop, for a caller that goes back and forth. */
+void mapper_continue(struct mapper *mapper, const struct transaction *transaction,
+                     struct trail_position position);
+/* Sends any record but BEGIN and COMMIT along each mapping of its table. A history of changes
+ * takes no part in loads. */
 bool mapper_map(struct mapper *mapper, const struct record *record, struct error *error);
 
-/* For a caller that handles each route's failure by itself: mapper_count once for the record, then
- * mapper_follow for each route. `cause` is given with an exception route, and is otherwise NULL. */
-void mapper_count(struct mapper *mapper);
-bool mapper_follow(struct mapper *mapper, const struct route *route, const struct record *record,
-                   const struct last_error *cause, struct error *error);
+/* Sends the transaction's record number `sequence` along one mapping. `cause` is given with an
+ * exception mapping, and is otherwise NULL. */
+bool mapper_follow(struct mapper *mapper, const struct mapping *mapping,
+                   const struct record *record, uint64_t sequence, const struct last_error *cause,
+                   struct error *error);
 
 /* Whether EVENTACTIONS has asked the group to stop once this transaction is done. */
 bool mapper_wants_stop(const struct mapper *mapper);
 
 /* Whether the selection's lines need the whole old row of this table's updates and deletes. */
 bool selection_needs_before(const struct selection *selection, const struct table *table);
+/* Whether its lines can be compiled for the table, given whole old rows. */
+bool selection_fits(const struct selection *selection, const struct table *table,
+                    struct error *error);
+/* Whether one line, with no clause or switch, takes the table to its own name. Only the table's
+ * names are read. */
+bool selection_copies(const struct selection *selection, const struct table *table);

@@ -1,6 +1,7 @@
 #include "dataplane/flow/outlet.h"
 
 #include "dataplane/base/clock.h"
+#include "dataplane/flow/mapper.h"
 #include "dataplane/trail/builder.h"
 
 #include <poll.h>
@@ -10,20 +11,14 @@
 
 #define PULSE_MILLISECONDS 200
 
-/* What a trail does with one table. */
-struct passage {
-    bool known, taken;
-    struct table_counters *counters;
-};
-
 struct branch {
     struct outlet_trail trail;
     struct trail_builder *builder;
     struct source_position position;
     struct mark durable;
-    bool skipping;            /* the trail already holds the open transaction */
-    struct passage *passages; /* by table number */
-    size_t passage_count;
+    bool skipping; /* the trail already holds the open transaction */
+    struct outlet *outlet;
+    struct mapper *mapper;
 };
 
 struct outlet {
@@ -33,6 +28,10 @@ struct outlet {
     int writers; /* an epoll set */
     int64_t time;
     bool own;
+    const struct branch *counting; /* the first that took the record being added */
+    struct transaction transaction;
+    struct table_counters **tables; /* by the number of the table that is written */
+    size_t table_count;
     uint64_t open_rows, rows, transactions; /* not yet in the counters */
     void (*pulse)(void *context);
     void *pulse_context;
@@ -50,6 +49,34 @@ static bool wait_for_disk(void *context, struct error *error) {
     if (outlet->pulse != NULL)
         outlet->pulse(outlet->pulse_context);
     return outlet_poll(outlet, error);
+}
+
+static struct table_counters *counters_of(struct outlet *outlet, const struct mapping *mapping) {
+    const struct table *source = mapping->source, *target = mapping->target;
+    while (outlet->table_count <= target->number)
+        ARRAY_PUSH(outlet->tables, outlet->table_count) = NULL;
+    if (outlet->tables[target->number] == NULL) {
+        AUTO_FREE char *from = memory_printf("%s.%s", source->schema, source->name);
+        AUTO_FREE char *to = memory_printf("%s.%s", target->schema, target->name);
+        outlet->tables[target->number] = counters_table(outlet->options.counters, from, to);
+    }
+    return outlet->tables[target->number];
+}
+
+static bool write_record(void *context, const struct mapping *mapping, const struct record *record,
+                         struct error *error) {
+    struct branch *branch = context;
+    struct outlet *outlet = branch->outlet;
+    enum table_counter counter = record_counter(record);
+    if (counter != TABLE_COUNTER_COUNT &&
+        (outlet->counting == NULL || outlet->counting == branch)) {
+        outlet->counting = branch;
+        outlet->open_rows++;
+        atomic_fetch_add_explicit(&counters_of(outlet, mapping)->values[counter],
+                                  record->kind == RECORD_ROWS ? record->row_count : 1,
+                                  memory_order_relaxed);
+    }
+    return trail_builder_add(branch->builder, record, error);
 }
 
 struct outlet *outlet_new(const struct outlet_options *options) {
@@ -72,6 +99,15 @@ struct outlet *outlet_new(const struct outlet_options *options) {
             .wait = wait_for_disk,
             .context = outlet,
         });
+        branch->outlet = outlet;
+        branch->mapper = mapper_new(&(struct mapper_options){
+            .selection = &branch->trail.selection,
+            .catalog = outlet->catalog,
+            .group = options->group,
+            .format_position = options->format_position,
+            .emit = write_record,
+            .context = branch,
+        });
         epoll_ctl(outlet->writers, EPOLL_CTL_ADD, trail_writer_descriptor(branch->trail.writer),
                   &(struct epoll_event){.events = EPOLLIN});
     }
@@ -81,10 +117,11 @@ struct outlet *outlet_new(const struct outlet_options *options) {
 void outlet_free(struct outlet *outlet) {
     EACH_BRANCH (branch, outlet) {
         trail_builder_free(branch->builder);
-        free(branch->passages);
+        mapper_free(branch->mapper);
     }
     close(outlet->writers);
     catalog_free(outlet->catalog);
+    free(outlet->tables);
     free(outlet->branches);
     free(outlet);
 }
@@ -111,7 +148,9 @@ void outlet_begin(struct outlet *outlet, const struct transaction *transaction) 
     outlet->own = transaction->xid == 0;
     outlet->time = transaction->time;
     outlet->open_rows = 0;
+    outlet->transaction = *transaction;
     EACH_BRANCH (branch, outlet) {
+        mapper_begin(branch->mapper, &outlet->transaction, (struct trail_position){0});
         branch->skipping =
             !outlet->own && source_position_compare(transaction->position, branch->position) < 0;
         if (!branch->skipping)
@@ -125,38 +164,11 @@ void outlet_begin_own(struct outlet *outlet) {
                                                .time = outlet->time});
 }
 
-static const struct passage *find_passage(struct outlet *outlet, struct branch *branch,
-                                          const struct table *table) {
-    while (branch->passage_count <= table->number)
-        ARRAY_PUSH(branch->passages, branch->passage_count) = (struct passage){0};
-    struct passage *passage = &branch->passages[table->number];
-    if (!passage->known) {
-        passage->known = true;
-        passage->taken = selection_takes(&branch->trail.selection, table);
-        AUTO_FREE char *name = memory_printf("%s.%s", table->schema, table->name);
-        if (passage->taken)
-            passage->counters = counters_table(outlet->options.counters, name, name);
-    }
-    return passage;
-}
-
 bool outlet_add(struct outlet *outlet, const struct record *record, struct error *error) {
-    enum table_counter counter = record_counter(record);
-    bool counted = counter == TABLE_COUNTER_COUNT;
+    outlet->counting = NULL;
     EACH_BRANCH (branch, outlet) {
-        const struct passage *passage =
-            record->table != NULL ? find_passage(outlet, branch, record->table) : NULL;
-        if (branch->skipping || (passage != NULL && !passage->taken))
-            continue;
-        if (!trail_builder_add(branch->builder, record, error))
+        if (!branch->skipping && !mapper_map(branch->mapper, record, error))
             return false;
-        if (!counted && passage != NULL) {
-            counted = true;
-            outlet->open_rows++;
-            atomic_fetch_add_explicit(&passage->counters->values[counter],
-                                      record->kind == RECORD_ROWS ? record->row_count : 1,
-                                      memory_order_relaxed);
-        }
     }
     return true;
 }
@@ -174,6 +186,8 @@ bool outlet_commit(struct outlet *outlet, struct source_position resume, struct 
         branch->position = later(branch->position, resume);
         if (!branch->skipping && !trail_builder_commit(branch->builder, branch->position, error))
             return false;
+        if (mapper_wants_stop(branch->mapper))
+            stop_request(outlet->options.stop);
     }
     return true;
 }

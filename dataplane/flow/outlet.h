@@ -1,5 +1,5 @@
-/* An Extract's trails as one destination: each record goes to the trails whose rules take its
- * table, and each trail skips the transactions that it already holds. One thread uses it. */
+/* An Extract's trails as one destination: each record is mapped by each trail's rules,
+ * and each trail skips the transactions that it already holds. One thread uses it. */
 #pragma once
 
 #include "dataplane/base/stop.h"
@@ -19,7 +19,10 @@ struct outlet_options {
     size_t trail_count;
     int compression;
     struct counters *counters;
-    const struct stop *stop; /* ends a wait for the disk, as ERROR_TRANSIENT */
+    struct stop
+        *stop; /* ends a wait for the disk, as ERROR_TRANSIENT; EVENTACTIONS may request it */
+    const char *group;
+    struct position_text (*format_position)(struct source_position position);
 };
 
 struct outlet;

@@ -20,7 +20,7 @@ struct images {
 static bool fail_value(struct shaper *shaper, const char *place, const char *what) {
     if (shaper->lookup_failed)
         return false;
-    const struct table *source = shaper->route->source;
+    const struct table *source = shaper->mapping->source;
     const char *fault = shaper->evaluation.fault;
     error_refuse(
         shaper->error,
@@ -32,7 +32,7 @@ static bool fail_value(struct shaper *shaper, const char *place, const char *wha
 }
 
 static bool fail_unchanged(struct shaper *shaper, const char *place, const char *column) {
-    const struct table *source = shaper->route->source;
+    const struct table *source = shaper->mapping->source;
     return error_refuse(
         shaper->error, WHOLE_ROWS_HINT,
         "%s: an update of %s.%s does not carry its large column %s, which is needed here", place,
@@ -48,7 +48,7 @@ static struct value value_from(struct datum datum) {
 /* Returns DATUM_VALUE once the result is there, or the status that kept the lookup from running. */
 static enum datum_kind run_lookup(struct shaper *shaper, size_t number) {
     struct evaluation *evaluation = &shaper->evaluation;
-    const struct lookup *lookup = &shaper->route->clauses->lookups[number];
+    const struct lookup *lookup = &shaper->mapping->clauses->lookups[number];
     struct lookup_result *result = &shaper->results[number];
     const struct lookup_row *kept =
         lookup->once ? map_find(&shaper->lasting_results, lookup->place, strlen(lookup->place))
@@ -61,7 +61,7 @@ static enum datum_kind run_lookup(struct shaper *shaper, size_t number) {
     struct value *parameters = arena_take(&evaluation->arena, (count + 1) * sizeof *parameters);
     for (size_t i = 0; i < count; i++) {
         struct datum datum =
-            expression_evaluate(evaluation, &shaper->route->lookup_parameters[number][i]);
+            expression_evaluate(evaluation, &shaper->mapping->lookup_parameters[number][i]);
         if (datum.kind > DATUM_NULL)
             return datum.kind;
         parameters[i] = value_from(datum);
@@ -139,7 +139,7 @@ static struct images find_images(struct shaper *shaper, const struct record *rec
     struct images images = {record->before, record->after};
     if (record->kind != RECORD_UPDATE)
         return images;
-    /* Without an old row the key is unchanged, and a route reads nothing else of the old row. */
+    /* Without an old row the key is unchanged, and a mapping reads nothing else of the old row. */
     if (record->before == NULL)
         return (struct images){record->after, record->after};
     size_t count = record->table->column_count;
@@ -158,9 +158,9 @@ static struct images find_images(struct shaper *shaper, const struct record *rec
 /* Clears `*passes` if the image fails a filter of that sort. */
 static bool test(struct shaper *shaper, enum record_kind kind, bool of_row,
                  const struct value *image, bool *passes) {
-    const struct route *route = shaper->route;
-    for (size_t i = 0; i < route->clauses->filter_count && *passes; i++) {
-        const struct route_filter *filter = &route->filters[i];
+    const struct mapping *mapping = shaper->mapping;
+    for (size_t i = 0; i < mapping->clauses->filter_count && *passes; i++) {
+        const struct mapping_filter *filter = &mapping->filters[i];
         if (filter->of_row != of_row || (filter->operations & OPERATION_BIT(kind)) == 0)
             continue;
         struct datum verdict = evaluate(shaper, &filter->test, image);
@@ -193,19 +193,19 @@ static bool filter(struct shaper *shaper, enum record_kind *kind, struct images 
 /* `missing` is what stands for a value that the image does not have. */
 static const struct value *shape_new(struct shaper *shaper, const struct value *image,
                                      enum value_kind missing, bool must_be_whole) {
-    const struct route *route = shaper->route;
-    struct value *row = new_row(shaper, route->target->column_count);
-    for (size_t i = 0; i < route->target->column_count; i++) {
-        const struct route_column *column = &route->columns[i];
+    const struct mapping *mapping = shaper->mapping;
+    struct value *row = new_row(shaper, mapping->target->column_count);
+    for (size_t i = 0; i < mapping->target->column_count; i++) {
+        const struct mapping_column *column = &mapping->columns[i];
         const char *unchanged = NULL;
         if (column->source >= 0) {
             row[i] = image != NULL ? image[column->source] : (struct value){0};
             if (row[i].kind == VALUE_UNCHANGED)
-                unchanged = route->source->columns[column->source].name;
+                unchanged = mapping->source->columns[column->source].name;
         } else {
             struct datum datum = evaluate(shaper, &column->value, image);
             if (datum.kind == DATUM_INVALID) {
-                fail_value(shaper, column->value.place, route->target->columns[i].name);
+                fail_value(shaper, column->value.place, mapping->target->columns[i].name);
                 return NULL;
             }
             row[i] = value_from(datum);
@@ -213,8 +213,8 @@ static const struct value *shape_new(struct shaper *shaper, const struct value *
         }
         /* A value that depends on an unchanged column alone is itself unchanged. */
         if (unchanged != NULL &&
-            (must_be_whole || (column->many_columns && !route->inserts_only))) {
-            fail_unchanged(shaper, route->rule->place, unchanged);
+            (must_be_whole || (column->many_columns && !mapping->inserts_only))) {
+            fail_unchanged(shaper, mapping->rule->place, unchanged);
             return NULL;
         }
         if (!value_is_known(row[i]))
@@ -225,18 +225,18 @@ static const struct value *shape_new(struct shaper *shaper, const struct value *
 
 /* Computed columns are worked out only if they serve to find the row. */
 static const struct value *shape_old(struct shaper *shaper, const struct value *image) {
-    const struct route *route = shaper->route;
-    const struct table *target = route->target;
-    if (!route->reshapes)
+    const struct mapping *mapping = shaper->mapping;
+    const struct table *target = mapping->target;
+    if (!mapping->reshapes)
         return image;
     struct value *row = new_row(shaper, target->column_count);
     for (size_t i = 0; i < target->column_count; i++) {
-        const struct route_column *column = &route->columns[i];
+        const struct mapping_column *column = &mapping->columns[i];
         bool key = target->columns[i].key;
         row[i] = (struct value){0};
         if (column->source >= 0 && (key || target->full_before)) {
             row[i] = image[column->source];
-        } else if (column->source < 0 && (key || !route->keyed)) {
+        } else if (column->source < 0 && (key || !mapping->keyed)) {
             struct datum datum = evaluate(shaper, &column->value, image);
             if (datum.kind == DATUM_INVALID) {
                 fail_value(shaper, column->value.place, target->columns[i].name);
@@ -249,7 +249,7 @@ static const struct value *shape_old(struct shaper *shaper, const struct value *
 }
 
 static bool add_tokens(struct shaper *shaper, const struct value *image, struct record *out) {
-    const struct assignments *list = &shaper->route->clauses->tokens;
+    const struct assignments *list = &shaper->mapping->clauses->tokens;
     if (list->count == 0)
         return true;
     struct arena *arena = &shaper->evaluation.arena;
@@ -257,7 +257,7 @@ static bool add_tokens(struct shaper *shaper, const struct value *image, struct 
     for (size_t i = 0; i < out->token_count; i++)
         tokens[i] = out->tokens[i];
     for (size_t i = 0; i < list->count; i++) {
-        struct datum datum = evaluate(shaper, &shaper->route->tokens[i], image);
+        struct datum datum = evaluate(shaper, &shaper->mapping->tokens[i], image);
         if (datum.kind == DATUM_INVALID)
             return fail_value(shaper, list->items[i].target.place, list->items[i].target.name);
         if (datum.kind == DATUM_VALUE)
@@ -269,7 +269,7 @@ static bool add_tokens(struct shaper *shaper, const struct value *image, struct 
 }
 
 static bool emit(struct shaper *shaper, const struct record *record) {
-    return shaper->options->emit(shaper->options->context, shaper->route, record, shaper->error);
+    return shaper->options->emit(shaper->options->context, shaper->mapping, record, shaper->error);
 }
 
 static bool flush_lines(struct shaper *shaper, struct record *out) {
@@ -284,16 +284,16 @@ static bool flush_lines(struct shaper *shaper, struct record *out) {
 static bool yield(struct shaper *shaper, enum record_kind kind, struct images images,
                   struct record *loaded) {
     const struct record *source = shaper->evaluation.record;
-    const struct route *route = shaper->route;
+    const struct mapping *mapping = shaper->mapping;
     struct record out = {.kind = kind,
-                         .table = route->target,
+                         .table = mapping->target,
                          .tokens = source->tokens,
                          .token_count = source->token_count};
     bool moved_in = kind == RECORD_INSERT && source->kind == RECORD_UPDATE &&
-                    !route->inserts_only && !route->rule->switches.insert_updates;
+                    !mapping->inserts_only && !mapping->rule->switches.insert_updates;
     enum value_kind missing = kind == RECORD_UPDATE ? VALUE_UNCHANGED : VALUE_ABSENT;
     if (kind != RECORD_DELETE) {
-        bool as_it_is = !route->reshapes && kind == source->kind;
+        bool as_it_is = !mapping->reshapes && kind == source->kind;
         out.after = as_it_is ? source->after : shape_new(shaper, images.new, missing, moved_in);
         if (out.after == NULL)
             return false;
@@ -305,29 +305,29 @@ static bool yield(struct shaper *shaper, enum record_kind kind, struct images im
         return false;
     if (loaded == NULL)
         return emit(shaper, &out);
-    rows_write(&shaper->lines, out.after, route->target->column_count);
+    rows_write(&shaper->lines, out.after, mapping->target->column_count);
     loaded->row_count++;
     loaded->tokens = out.tokens;
     loaded->token_count = out.token_count;
     /* Tokens belong to a record, so each row with its own needs one. */
-    return route->clauses->tokens.count == 0 || flush_lines(shaper, loaded);
+    return mapping->clauses->tokens.count == 0 || flush_lines(shaper, loaded);
 }
 
 /* Runs the lookups that are there for their effect, then the EVENTACTIONS. */
 static bool act(struct shaper *shaper, const struct value *image, bool *dropped) {
-    const struct route *route = shaper->route;
+    const struct mapping *mapping = shaper->mapping;
     shaper->evaluation.row = image;
-    for (size_t i = 0; i < route->clauses->lookup_count; i++)
+    for (size_t i = 0; i < mapping->clauses->lookup_count; i++)
         if (run_lookup(shaper, i) == DATUM_INVALID)
-            return fail_value(shaper, route->clauses->lookups[i].place, "a parameter");
-    const struct event_actions *events = &route->clauses->events;
+            return fail_value(shaper, mapping->clauses->lookups[i].place, "a parameter");
+    const struct event_actions *events = &mapping->clauses->events;
     *dropped = events->ignore || events->discard;
     shaper->stop |= events->stop;
     if (!events->log && !events->discard && !events->abort && !events->stop)
         return true;
     struct error event;
-    error_set(&event, ERROR_FAILED, "%s: EVENTACTIONS met a change of %s.%s", route->rule->place,
-              route->source->schema, route->source->name);
+    error_set(&event, ERROR_FAILED, "%s: EVENTACTIONS met a change of %s.%s", mapping->rule->place,
+              mapping->source->schema, mapping->source->name);
     if (events->abort)
         return error_refuse(shaper->error, "Remove ABORT, or start the group with SKIPTRANSACTION.",
                             "%s", event.message);
@@ -335,8 +335,8 @@ static bool act(struct shaper *shaper, const struct value *image, bool *dropped)
         log_write(events->warn ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, EVENT_GENERAL, "%s%s",
                   event.message, events->stop ? "; stopping after this transaction" : "");
     const struct mapper_options *options = shaper->options;
-    return !events->discard ||
-           options->discard(options->context, shaper->evaluation.record, &event, shaper->error);
+    return !events->discard || options->discard(options->context, mapping,
+                                                shaper->evaluation.record, &event, shaper->error);
 }
 
 static bool is_ignored(const struct rule_switches *switches, enum record_kind kind) {
@@ -346,7 +346,7 @@ static bool is_ignored(const struct rule_switches *switches, enum record_kind ki
 }
 
 static void start_record(struct shaper *shaper, const struct record *record) {
-    size_t lookups = shaper->route->clauses->lookup_count;
+    size_t lookups = shaper->mapping->clauses->lookup_count;
     shaper->evaluation.record = record;
     shaper->evaluation.fault = NULL;
     if (lookups > 0)
@@ -355,15 +355,15 @@ static void start_record(struct shaper *shaper, const struct record *record) {
 
 static bool follow_change(struct shaper *shaper, const struct record *record,
                           struct record *loaded) {
-    const struct route *route = shaper->route;
-    const struct rule_switches *switches = &route->rule->switches;
+    const struct mapping *mapping = shaper->mapping;
+    const struct rule_switches *switches = &mapping->rule->switches;
     enum record_kind kind = record->kind;
-    if (loaded == NULL && is_ignored(switches, kind))
+    if (is_ignored(switches, kind))
         return true;
     start_record(shaper, record);
     struct images images = find_images(shaper, record);
     bool dropped = false;
-    if (route->clauses->filter_count > 0 && !filter(shaper, &kind, images))
+    if (mapping->clauses->filter_count > 0 && !filter(shaper, &kind, images))
         return false;
     if (kind == 0)
         return true;
@@ -371,7 +371,7 @@ static bool follow_change(struct shaper *shaper, const struct record *record,
         return false;
     if (dropped || (kind == RECORD_DELETE && switches->ignore_deletes))
         return true;
-    bool inserts = route->inserts_only || (kind == RECORD_UPDATE && switches->insert_updates) ||
+    bool inserts = mapping->inserts_only || (kind == RECORD_UPDATE && switches->insert_updates) ||
                    (kind == RECORD_DELETE && switches->insert_deletes);
     struct images old_as_new = {images.old, images.old};
     if (kind == RECORD_DELETE && (inserts || switches->update_deletes))
@@ -384,7 +384,7 @@ static bool follow_change(struct shaper *shaper, const struct record *record,
 
 static bool follow_rows(struct shaper *shaper, const struct record *record) {
     const struct table *source = record->table;
-    struct record out = {.kind = RECORD_ROWS, .table = shaper->route->target}, insert = *record;
+    struct record out = {.kind = RECORD_ROWS, .table = shaper->mapping->target}, insert = *record;
     struct value *row = (void *)buffer_reserve(&shaper->row, source->column_count * sizeof *row);
     insert.kind = RECORD_INSERT;
     insert.after = row;
@@ -401,28 +401,28 @@ static bool follow_rows(struct shaper *shaper, const struct record *record) {
 }
 
 static bool follow_truncate(struct shaper *shaper, const struct record *record) {
-    const struct route *route = shaper->route;
-    const struct event_actions *events = &route->clauses->events;
-    if (route->rule->switches.ignore_truncates || events->ignore || events->discard)
+    const struct mapping *mapping = shaper->mapping;
+    const struct event_actions *events = &mapping->clauses->events;
+    if (mapping->rule->switches.ignore_truncates || events->ignore || events->discard)
         return true;
     start_record(shaper, record);
-    if (route->inserts_only)
+    if (mapping->inserts_only)
         return yield(shaper, RECORD_INSERT, (struct images){0}, NULL);
-    if (route->splits)
+    if (mapping->splits)
         return error_refuse(
             shaper->error,
             "Let every Replicat of the table reach this point, truncate the target, and "
             "start each with SKIPTRANSACTION; or use IGNORETRUNCATES.",
             "%s: %s.%s was truncated, which would erase the rows of the other ranges",
-            route->rule->place, route->source->schema, route->source->name);
+            mapping->rule->place, mapping->source->schema, mapping->source->name);
     struct record out = *record;
-    out.table = route->target;
+    out.table = mapping->target;
     return emit(shaper, &out);
 }
 
-bool shaper_follow(struct shaper *shaper, const struct route *route, const struct record *record,
-                   struct error *error) {
-    shaper->route = route;
+bool shaper_follow(struct shaper *shaper, const struct mapping *mapping,
+                   const struct record *record, struct error *error) {
+    shaper->mapping = mapping;
     shaper->error = error;
     shaper->lookup_failed = false;
     arena_reset(&shaper->evaluation.arena);

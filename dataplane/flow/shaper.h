@@ -1,4 +1,4 @@
-/* Takes one record along one route. For mapper.c alone. */
+/* Takes one record along one mapping. For mapper.c alone. */
 #pragma once
 
 #include "dataplane/base/map.h"
@@ -7,8 +7,8 @@
 struct shaper {
     struct evaluation evaluation; /* first, so that a lookup can find the shaper from it */
     const struct mapper_options *options;
-    const struct route *route;
-    struct lookup_result *results; /* of the route's lookups, for the image being read */
+    const struct mapping *mapping;
+    struct lookup_result *results; /* of the mapping's lookups, for the image being read */
     struct map lasting_results;    /* of EXEC ONCE, by the lookup's place */
     struct arena lasting;
     struct buffer row, lines;
@@ -18,5 +18,5 @@ struct shaper {
 
 void shaper_open(struct shaper *shaper, const struct mapper_options *options);
 void shaper_close(struct shaper *shaper);
-bool shaper_follow(struct shaper *shaper, const struct route *route, const struct record *record,
-                   struct error *error);
+bool shaper_follow(struct shaper *shaper, const struct mapping *mapping,
+                   const struct record *record, struct error *error);

@@ -23,3 +23,28 @@ enum table_counter record_counter(const struct record *record) {
         return TABLE_COUNTER_COUNT;
     }
 }
+
+static const struct value *copy_row(struct arena *arena, const struct table *table,
+                                    const struct value *row) {
+    if (row == NULL)
+        return NULL;
+    struct value *copy = arena_take(arena, (table->column_count + 1) * sizeof *copy);
+    for (size_t i = 0; i < table->column_count; i++) {
+        copy[i] = row[i];
+        if (row[i].kind == VALUE_TEXT)
+            copy[i].text = arena_copy(arena, row[i].text, row[i].size);
+    }
+    return copy;
+}
+
+struct record record_copy(struct arena *arena, const struct record *record) {
+    struct record copy = *record;
+    struct token *tokens = arena_take(arena, record->token_count * sizeof *tokens);
+    for (size_t i = 0; i < record->token_count; i++)
+        tokens[i] = (struct token){.name = arena_text(arena, record->tokens[i].name),
+                                   .text = arena_text(arena, record->tokens[i].text)};
+    copy.tokens = tokens;
+    copy.before = copy_row(arena, record->table, record->before);
+    copy.after = copy_row(arena, record->table, record->after);
+    return copy;
+}

@@ -106,6 +106,13 @@ static inline bool value_equal(struct value a, struct value b) {
            (a.kind != VALUE_TEXT || (a.size == b.size && memcmp(a.text, b.text, a.size) == 0));
 }
 
+static inline bool table_has_key(const struct table *table) {
+    for (size_t i = 0; i < table->column_count; i++)
+        if (table->columns[i].key)
+            return true;
+    return false;
+}
+
 static inline bool record_changes_key(const struct record *record) {
     for (size_t i = 0; record->before != NULL && i < record->table->column_count; i++)
         if (record->table->columns[i].key && value_is_known(record->after[i]) &&
@@ -114,6 +121,8 @@ static inline bool record_changes_key(const struct record *record) {
     return false;
 }
 
+/* A copy whose values and tokens are in the arena. Its table and `text` are the original's. */
+struct record record_copy(struct arena *arena, const struct record *record);
 /* The text of the record's token of that name, or "". */
 const char *record_token(const struct record *record, const char *name);
 /* The table counter that the record adds to, or TABLE_COUNTER_COUNT. */

@@ -6,7 +6,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data,
                            size_t size); // NOLINT(readability-identifier-naming)
 
-static bool accept_record(UNUSED void *context, UNUSED const struct route *route,
+static bool accept_record(UNUSED void *context, UNUSED const struct mapping *mapping,
                           UNUSED const struct record *record, UNUSED struct error *error) {
     return true;
 }

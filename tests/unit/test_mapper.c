@@ -32,8 +32,8 @@ static void put_row(struct buffer *out, const struct table *table, const struct 
     }
 }
 
-static bool collect(void *context, UNUSED const struct route *route, const struct record *record,
-                    UNUSED struct error *error) {
+static bool collect(void *context, UNUSED const struct mapping *mapping,
+                    const struct record *record, UNUSED struct error *error) {
     struct buffer *out = context;
     buffer_printf(out, "%s%c", out->size > 0 ? "; " : "", "IUDTL"[record->kind - RECORD_INSERT]);
     if (strcmp(record->table->name, "t") != 0)
@@ -241,9 +241,10 @@ static void changes_with_whole_old_rows(UNUSED void **state) {
         {"UPDATEDELETES\nMAP s.t;", "D 1|2|a", "U 1|2|a > 1|2|a"},
         {"INSERTDELETES\nMAP s.t;", "D 1|2|a", "I 1|2|a"},
         {"IGNORETRUNCATES\nMAP s.t;", "T", ""},
-        {"MAP s.t, FILTER (@RANGE (1, 2));", "T", "!would erase the rows of the other ranges"},
+        {"MAP s.t, FILTER (@RANGE (1, 2, id));", "T", "!would erase the rows of the other ranges"},
         {"MAP s.t, WHERE (id = 1), EVENTACTIONS (ABORT);", "I 1|2|a", "!EVENTACTIONS met a change"},
-        {"MAP s.t, COLSEXCEPT (id);", "I 1|2|a", "!no key is left"},
+        {"MAP s.t, FILTER (@RANGE (1, 2));", "T", "!cannot tell which columns"},
+        {"MAP s.t, COLMAP (USEDEFAULTS, at = @DATENOW ());", "I 1|2|a", "!no key is left"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_maps(cases[i][0], true, cases[i][1], cases[i][2]);
@@ -252,6 +253,7 @@ static void changes_with_whole_old_rows(UNUSED void **state) {
 static void changes_with_keys_alone(UNUSED void **state) {
     static const char *const cases[][3] = {
         {BIG, "I 1|20|a", "!r.prm:2:17: the filter needs the old value of amount"},
+        {"MAP s.t, COLSEXCEPT (id);", "I 1|2|a", "!no key is left"},
         {"MAP s.t, KEYCOLS (name);", "I 1|2|a", "!the key needs the old value of name"},
         {"MAP s.t, WHERE (id > 1);", "D 2|_|_", "D 2|_|_"},
         {"MAP s.t, WHERE (id > 1);", "U 2|3|U", "U 2|3|U"},

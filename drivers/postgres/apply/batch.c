@@ -12,6 +12,7 @@
 struct count {
     struct table_counters *counters;
     uint64_t changes[TABLE_TRUNCATES + 1];
+    uint64_t kept[TABLE_TRUNCATES + 1]; /* at the start of the attempt */
     bool listed;
 };
 
@@ -36,6 +37,9 @@ struct batch {
     uint32_t *counted;
     size_t counted_count;
     uint64_t transactions, rows, ended_rows;
+
+    uint64_t kept_rows; /* these two as the attempt found them */
+    bool kept_scanning;
 };
 
 struct batch *batch_new(struct connection *connection, struct executor *executor,
@@ -205,6 +209,7 @@ bool batch_add(struct batch *batch, const struct record *change, const struct ma
         if (destination->folding != route) {
             flush_destination(batch, destination);
             destination->folding = route;
+            route->fold.keeps_inserts = batch->job->expects_collisions;
             ARRAY_PUSH(batch->folding, batch->folding_count) = route;
         }
         if (fold_add(&route->fold, &batch->arena, change))
@@ -245,6 +250,44 @@ bool batch_send(struct batch *batch, struct error *error) {
 
 bool batch_settle(struct batch *batch, struct error *error) {
     return batch_send(batch, error) && executor_wait(batch->executor, error);
+}
+
+bool batch_start_attempt(struct batch *batch, struct error *error) {
+    for (size_t i = 0; i < batch->counted_count; i++) {
+        struct count *count = &batch->counts[batch->counted[i]];
+        memcpy(count->kept, count->changes, sizeof count->kept);
+    }
+    if (!flush(batch, error))
+        return false;
+    batch->kept_rows = batch->rows;
+    batch->kept_scanning = batch->commands.scanning;
+    script_add_sql(&batch->script, "SAVEPOINT attempt", NULL, 0);
+    return batch_settle(batch, error);
+}
+
+bool batch_end_attempt(struct batch *batch, bool keep, struct error *error) {
+    if (keep && batch_settle(batch, error)) {
+        script_add_sql(&batch->script, "RELEASE attempt", NULL, 0);
+        return true;
+    }
+    /* Whatever failed on the server came before the caller's own reason. */
+    executor_wait(batch->executor, error);
+    flush_folds(batch);
+    script_reset(&batch->script);
+    executor_recover(batch->executor);
+    for (size_t i = 0; i < batch->counted_count; i++) {
+        struct count *count = &batch->counts[batch->counted[i]];
+        memcpy(count->changes, count->kept, sizeof count->kept);
+    }
+    batch->truncated_count = 0;
+    batch->rows = batch->kept_rows;
+    batch->commands.scanning = batch->kept_scanning;
+    struct error failure;
+    if (!connection_run(batch->connection, &failure, "ROLLBACK TO attempt; RELEASE attempt")) {
+        *error = failure;
+        error->state[0] = '\0';
+    }
+    return false;
 }
 
 /* Moves the counts into the script, and starts the next transaction afresh. */

@@ -32,6 +32,9 @@ bool batch_send(struct batch *batch, struct error *error);
 bool batch_settle(struct batch *batch, struct error *error);
 /* Starts all that it holds, and then the commit. */
 bool batch_commit(struct batch *batch, const struct mark *mark, bool loading, struct error *error);
+/* What is added between these two is applied under a savepoint; see apply_driver. */
+bool batch_start_attempt(struct batch *batch, struct error *error);
+bool batch_end_attempt(struct batch *batch, bool keep, struct error *error);
 /* Drops all since the last commit. The executor must be idle. */
 bool batch_roll_back(struct batch *batch, struct error *error);
 /* After the target's catalog has changed, when the batch holds no changes. */

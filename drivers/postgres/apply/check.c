@@ -1,5 +1,6 @@
 #include "drivers/postgres/apply/check.h"
 
+#include "dataplane/flow/mapper.h"
 #include "drivers/postgres/apply/ledger.h"
 #include "drivers/postgres/checks.h"
 #include "drivers/postgres/sql.h"
@@ -131,7 +132,7 @@ static bool check_table(struct connection *connection, const struct endpoint *ta
                           .name = result_text(tables, row, "name"),
                           .root_schema = result_text(tables, row, "root_schema"),
                           .root_name = result_text(tables, row, "root_name")};
-    if (!selection_takes(&target->selection, &table))
+    if (!selection_copies(&target->selection, &table))
         return true;
     if (result_text(tables, row, "oid")[0] != '\0')
         return check_present(connection, tables, row, findings, error);

@@ -10,6 +10,7 @@
 #include "dataplane/base/log.h"
 #include "dataplane/trail/note.h"
 #include "drivers/postgres/apply/check.h"
+#include "drivers/postgres/apply/inquiry.h"
 #include "drivers/postgres/load/intake.h"
 #include "drivers/postgres/lsn.h"
 
@@ -247,6 +248,44 @@ static bool rewind_apply(struct apply *apply, struct error *error) {
     return roll_back(apply, error);
 }
 
+static bool flush(struct apply *apply, struct error *error) {
+    return commit(apply, error) && executor_wait(apply->executor, error);
+}
+
+static bool describe(struct apply *apply, const struct table *named, const struct table **found,
+                     struct error *error) {
+    return executor_wait(apply->executor, error) &&
+           inquiry_describe(apply->connection, apply->job.catalog, named, found, error);
+}
+
+static bool look_up(struct apply *apply, const char *query, const struct value *parameters,
+                    size_t count, struct arena *arena, struct lookup_row *row,
+                    struct error *error) {
+    return batch_settle(apply->batch, error) &&
+           inquiry_look_up(apply->connection, query, parameters, count, arena, row, error);
+}
+
+static bool start_attempt(struct apply *apply, struct error *error) {
+    return batch_start_attempt(apply->batch, error);
+}
+
+static bool end_attempt(struct apply *apply, bool keep, struct error *error) {
+    return batch_end_attempt(apply->batch, keep, error);
+}
+
+static bool is_loading(struct apply *apply, const struct table *table) {
+    return table == NULL ? intake_is_loading(apply->intake) : intake_holds(apply->intake, table);
+}
+
+static bool restart(struct apply *apply, struct error *error) {
+    if (!executor_wait(apply->executor, error))
+        return false;
+    if (executor_committed(apply->executor).trail.identity != 0)
+        apply->ledger.checkpoint = executor_committed(apply->executor);
+    apply->mark = apply->stored = apply->ledger.checkpoint;
+    return roll_back(apply, error);
+}
+
 static bool look_ahead(struct apply *apply, const struct record *note) {
     const struct table *table = note->table, *at_fault = apply->at_fault;
     if (at_fault == NULL || table == NULL || !note_is(note, NOTE_LOAD_PLAN) ||
@@ -286,5 +325,12 @@ const struct apply_driver postgres_apply = {
     .descriptor = descriptor,
     .rewind = rewind_apply,
     .look_ahead = look_ahead,
+    .flush = flush,
+    .describe = describe,
+    .look_up = look_up,
+    .start_attempt = start_attempt,
+    .end_attempt = end_attempt,
+    .is_loading = is_loading,
+    .restart = restart,
     .answer = answer,
 };

@@ -167,7 +167,7 @@ char *source_manifest(struct connection *connection, struct source_tables *table
         "    LEFT JOIN pg_class r"
         "      ON r.oid = CASE WHEN c.relispartition THEN pg_partition_root(c.oid) END"
         "    LEFT JOIN pg_namespace rn ON rn.oid = r.relnamespace"
-        "   WHERE c.oid = ANY ($1::oid[])))) AS manifest",
-        source_tables_oids(tables));
+        "   WHERE c.oid = ANY ($2::oid[])))) AS manifest",
+        source_tables_oids(tables), source_tables_copied_oids(tables));
     return manifest != NULL ? memory_text(result_text(manifest, 0, "manifest")) : NULL;
 }

@@ -50,7 +50,10 @@ bool source_identify(struct connection *connection, const struct source_table *t
         (size_t)table->oid, table->table.schema, table->table.name);
     if (!run_briefly(connection, sql, name, error))
         return false;
-    log_info(EVENT_SOURCE, "%s has no usable key, so it now has REPLICA IDENTITY FULL", name);
+    log_info(
+        EVENT_SOURCE,
+        "%s now has REPLICA IDENTITY FULL, since it has no usable key or its TABLE line needs old rows",
+        name);
     return true;
 }
 

@@ -1,5 +1,7 @@
 #include "drivers/postgres/capture/tables.h"
 
+#include "dataplane/flow/mapper.h"
+
 /* pgoutput leaves generated columns out before version 18, so a key that has one is of no use. */
 static const char list_sql[] =
     "SELECT c.oid, n.nspname AS schema, c.relname AS name, c.relkind AS kind,"
@@ -31,6 +33,31 @@ static const char list_sql[] =
 
 static const char *keep(struct arena *arena, const PGresult *result, int row, const char *column) {
     return arena_text(arena, result_text(result, row, column));
+}
+
+static bool has_clauses(const struct selection *selection, const struct table *table) {
+    for (const struct table_rule *rule = selection->rules;
+         rule < selection->rules + selection->rule_count; rule++)
+        if ((rule->clauses != NULL || rule->switches.update_befores) &&
+            selection_rule_takes(selection, rule, table))
+            return true;
+    return false;
+}
+
+/* A TABLE line that needs whole old rows makes a key too little to identify a change. */
+static bool examine_mapping(struct connection *connection, const struct endpoint *source,
+                            struct source_table *item, struct error *error) {
+    if (!has_clauses(&source->selection, &item->table))
+        return true;
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct table table;
+    if (!source_table_describe(connection, &arena, item->oid, &table, error))
+        return error->code == ERROR_MISSING;
+    table.full_before |= !item->identified;
+    if (item->may_be_full && !table.full_before &&
+        selection_needs_before(&source->selection, &table))
+        item->identified = false;
+    return selection_fits(&source->selection, &table, error);
 }
 
 bool source_tables_list(struct connection *connection, const struct endpoint *source,
@@ -67,6 +94,9 @@ bool source_tables_find(struct connection *connection, const struct endpoint *so
             .published = result_flag(rows, row, "published"),
         };
         item->selected = selection_takes(&source->selection, &item->table);
+        item->copied = item->selected && selection_copies(&source->selection, &item->table);
+        if (source_table_is_wanted(item) && !examine_mapping(connection, source, item, error))
+            return false;
     }
     return true;
 }
@@ -79,12 +109,20 @@ bool source_table_is_wanted(const struct source_table *table) {
     return table->selected && table->kind == 'r' && table->logged && !table->of_extension;
 }
 
-const char *source_tables_oids(struct source_tables *tables) {
+static const char *list_oids(struct source_tables *tables, bool only_copied) {
     AUTO_BUFFER list = {0};
     for (size_t i = 0; i < tables->count; i++)
-        if (source_table_is_wanted(&tables->items[i]))
+        if (source_table_is_wanted(&tables->items[i]) && (tables->items[i].copied || !only_copied))
             buffer_printf(&list, "%s%u", list.size > 0 ? "," : "", tables->items[i].oid);
     return arena_printf(&tables->arena, "{%s}", buffer_text(&list));
+}
+
+const char *source_tables_oids(struct source_tables *tables) {
+    return list_oids(tables, false);
+}
+
+const char *source_tables_copied_oids(struct source_tables *tables) {
+    return list_oids(tables, true);
 }
 
 static enum column_type neutral_type(const char *name) {
@@ -160,7 +198,7 @@ bool source_table_describe(struct connection *connection, struct arena *arena, O
                            struct table *table, struct error *error) {
     AUTO_RESULT *rows = connection_query(
         connection, error,
-        "SELECT n.nspname, c.relname, a.attname, a.atttypid, a.atttypmod,"
+        "SELECT n.nspname, c.relname, c.relreplident = 'f' AS whole, a.attname, a.atttypid, a.atttypmod,"
         "  EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indimmediate"
         "    AND CASE c.relreplident WHEN 'i' THEN i.indisreplident ELSE i.indisprimary END"
         "    AND a.attnum = ANY (i.indkey[:i.indnkeyatts - 1])) AS key"
@@ -181,6 +219,7 @@ bool source_table_describe(struct connection *connection, struct arena *arena, O
                                            .modifier = (int32_t)result_number(rows, i, "atttypmod"),
                                            .key = result_flag(rows, i, "key")};
     *table = (struct table){.schema = keep(arena, rows, 0, "nspname"),
-                            .name = keep(arena, rows, 0, "relname")};
+                            .name = keep(arena, rows, 0, "relname"),
+                            .full_before = result_flag(rows, 0, "whole")};
     return source_table_complete(connection, arena, oid, columns, count, table, error);
 }

@@ -12,6 +12,7 @@ struct source_table {
     bool identified;  /* its updates and deletes carry enough to find the row */
     bool may_be_full; /* full replica identity would not make its updates fail */
     bool selected, published;
+    bool copied; /* it reaches the trail as it is */
 };
 
 /* A zeroed struct is empty. */
@@ -34,6 +35,7 @@ void source_tables_free(struct source_tables *tables);
 bool source_table_is_wanted(const struct source_table *table);
 /* The wanted tables' OIDs, as an array literal. */
 const char *source_tables_oids(struct source_tables *tables);
+const char *source_tables_copied_oids(struct source_tables *tables);
 
 struct column_facts {
     const char *name;

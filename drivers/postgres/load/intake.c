@@ -290,6 +290,10 @@ bool intake_is_loading(const struct intake *intake) {
     return intake->roster.count > 0 || intake->after_steps;
 }
 
+bool intake_holds(struct intake *intake, const struct table *table) {
+    return roster_find(&intake->roster, table) != NULL;
+}
+
 bool intake_needs_commit(const struct intake *intake) {
     return intake->needs_commit;
 }

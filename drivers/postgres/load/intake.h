@@ -32,6 +32,8 @@ bool intake_add(struct intake *intake, const struct record *record, uint64_t xid
 bool intake_advance(struct intake *intake, const struct mark *mark, struct error *error);
 
 bool intake_is_loading(const struct intake *intake);
+/* Whether it would take a change to the table. */
+bool intake_holds(struct intake *intake, const struct table *table);
 /* Whether the batch must commit, and intake_committed run, before the next transaction. */
 bool intake_needs_commit(const struct intake *intake);
 /* Whether rows are on their way that a commit would have to wait for. */

@@ -32,11 +32,7 @@ void parcel_add(struct parcel *parcel, struct record record) {
     AUTO_BUFFER table = {0};
     if (record.table != NULL)
         table_encode(&table, record.table);
-    struct token *tokens = arena_zeroed(arena, record.token_count, sizeof *tokens);
-    for (size_t i = 0; i < record.token_count; i++)
-        tokens[i] = (struct token){.name = arena_text(arena, record.tokens[i].name),
-                                   .text = arena_text(arena, record.tokens[i].text)};
-    record.tokens = tokens;
+    record = record_copy(arena, &record);
     record.table = NULL;
     ARRAY_PUSH(parcel->items, parcel->item_count) = (struct parcel_item){
         .record = record,

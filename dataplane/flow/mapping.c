@@ -1,21 +1,23 @@
-#include "dataplane/flow/route.h"
+#include "dataplane/flow/mapping.h"
 
 struct plan {
     struct arena *arena;
-    struct route *route;
+    struct mapping *mapping;
     const struct table *source;
     const struct table *described; /* the target's own definition, or NULL */
     struct table target;
     struct column *columns;
     const struct column **outside_key; /* for each target column, a non-key column that it reads */
     const struct column *lookup_outside_key;
+    int *range_key;
+    size_t range_key_count;
     struct error *error;
 };
 
 static const struct clauses no_clauses;
 
-struct table route_rename(struct arena *arena, const struct table_rule *rule,
-                          const struct table *source) {
+struct table mapping_rename(struct arena *arena, const struct table_rule *rule,
+                            const struct table *source) {
     const struct table_pattern *to = &rule->target;
     struct table table = *source;
     table.schema = pattern_rename(arena, to->schema, source->schema);
@@ -49,13 +51,13 @@ static bool refuse_without_before(const struct plan *plan, const char *place, co
 }
 
 static bool applies(const struct plan *plan, enum record_kind kind) {
-    const struct rule_switches *switches = &plan->route->rule->switches;
+    const struct rule_switches *switches = &plan->mapping->rule->switches;
     return kind == RECORD_UPDATE ? !switches->ignore_updates : !switches->ignore_deletes;
 }
 
 static bool bind(struct plan *plan, const struct expression *expression, struct expression *bound,
                  struct binding *binding) {
-    *binding = (struct binding){plan->arena, plan->source, plan->route->clauses};
+    *binding = (struct binding){plan->arena, plan->source, plan->range_key, plan->range_key_count};
     if (!expression_bind(binding, expression, bound, plan->error))
         return false;
     if ((binding->traits & TRAIT_LOOKS_UP) != 0 && binding->outside_key == NULL)
@@ -81,35 +83,36 @@ static struct expression *bind_all(struct plan *plan, const struct assignments *
 }
 
 static bool plan_lookups_and_tokens(struct plan *plan) {
-    struct route *route = plan->route;
-    const struct clauses *clauses = route->clauses;
+    struct mapping *mapping = plan->mapping;
+    const struct clauses *clauses = mapping->clauses;
     const struct column *unused;
-    route->lookup_parameters =
+    mapping->lookup_parameters =
         arena_zeroed(plan->arena, clauses->lookup_count + 1, sizeof(struct expression *));
     for (size_t i = 0; i < clauses->lookup_count; i++) {
-        route->lookup_parameters[i] =
+        mapping->lookup_parameters[i] =
             bind_all(plan, &clauses->lookups[i].parameters, &plan->lookup_outside_key);
-        if (route->lookup_parameters[i] == NULL)
+        if (mapping->lookup_parameters[i] == NULL)
             return false;
     }
-    route->tokens = bind_all(plan, &clauses->tokens, &unused);
-    return route->tokens != NULL;
+    mapping->tokens = bind_all(plan, &clauses->tokens, &unused);
+    return mapping->tokens != NULL;
 }
 
 static bool plan_filters(struct plan *plan) {
-    struct route *route = plan->route;
-    const struct clauses *clauses = route->clauses;
-    route->filters = arena_zeroed(plan->arena, clauses->filter_count + 1, sizeof *route->filters);
+    struct mapping *mapping = plan->mapping;
+    const struct clauses *clauses = mapping->clauses;
+    mapping->filters =
+        arena_zeroed(plan->arena, clauses->filter_count + 1, sizeof *mapping->filters);
     for (size_t i = 0; i < clauses->filter_count; i++) {
-        struct route_filter *filter = &route->filters[i];
+        struct mapping_filter *filter = &mapping->filters[i];
         struct binding binding;
         if (!bind(plan, &clauses->filters[i].test, &filter->test, &binding))
             return false;
         filter->operations = clauses->filters[i].operations;
-        filter->of_row = filter->operations == ALL_OPERATIONS && !plan->route->inserts_only &&
+        filter->of_row = filter->operations == ALL_OPERATIONS && !plan->mapping->inserts_only &&
                          !clauses->events.ignore && !clauses->events.discard &&
                          (binding.traits & (TRAIT_EVENT | TRAIT_LOOKS_UP)) == 0;
-        route->splits |= (binding.traits & TRAIT_SPLITS) != 0;
+        mapping->splits |= (binding.traits & TRAIT_SPLITS) != 0;
         bool reads_old_row = (filter->of_row && applies(plan, RECORD_UPDATE)) ||
                              ((filter->operations & OPERATION_BIT(RECORD_DELETE)) != 0 &&
                               applies(plan, RECORD_DELETE));
@@ -147,12 +150,12 @@ static size_t claim_column(struct plan *plan, const char *name) {
 static void copy_column(struct plan *plan, size_t place, const char *name, int number) {
     const struct column *column = &plan->source->columns[number];
     plan->columns[place] = (struct column){name, column->native_type, column->type, false};
-    plan->route->columns[place] = (struct route_column){.source = number, .stable = true};
+    plan->mapping->columns[place] = (struct mapping_column){.source = number, .stable = true};
     plan->outside_key[place] = column->key ? NULL : column;
 }
 
 static bool plan_copied_columns(struct plan *plan) {
-    const struct clauses *clauses = plan->route->clauses;
+    const struct clauses *clauses = plan->mapping->clauses;
     const struct table *source = plan->source;
     bool *kept = arena_take(plan->arena, source->column_count + 1);
     memset(kept, clauses->kept.count == 0, source->column_count);
@@ -190,7 +193,7 @@ static bool plan_assignment(struct plan *plan, const struct assignment *assignme
     }
     plan->columns[place] = column;
     plan->outside_key[place] = binding.outside_key;
-    plan->route->columns[place] = (struct route_column){
+    plan->mapping->columns[place] = (struct mapping_column){
         .source = -1,
         .value = value,
         .stable = (binding.traits & TRAIT_EVENT) == 0,
@@ -199,25 +202,25 @@ static bool plan_assignment(struct plan *plan, const struct assignment *assignme
 }
 
 static bool plan_columns(struct plan *plan) {
-    struct route *route = plan->route;
-    const struct assignments *assigned = &route->clauses->columns;
+    struct mapping *mapping = plan->mapping;
+    const struct assignments *assigned = &mapping->clauses->columns;
     size_t room = plan->source->column_count + assigned->count + 1;
     plan->target.columns = plan->columns = arena_zeroed(plan->arena, room, sizeof *plan->columns);
     plan->target.column_count = 0;
     plan->outside_key = arena_zeroed(plan->arena, room, sizeof(const struct column *));
-    route->columns = arena_zeroed(plan->arena, room, sizeof *route->columns);
+    mapping->columns = arena_zeroed(plan->arena, room, sizeof *mapping->columns);
     if (!plan_copied_columns(plan))
         return false;
     for (size_t i = 0; i < assigned->count; i++)
         if (!plan_assignment(plan, &assigned->items[i]))
             return false;
     size_t count = plan->target.column_count;
-    route->reshapes = count != plan->source->column_count;
+    mapping->reshapes = count != plan->source->column_count;
     for (size_t i = 0; i < count; i++)
-        route->reshapes |= route->columns[i].source != (int)i;
-    if (route->reshapes && (count == 0 || count > TABLE_COLUMN_LIMIT))
+        mapping->reshapes |= mapping->columns[i].source != (int)i;
+    if (mapping->reshapes && (count == 0 || count > TABLE_COLUMN_LIMIT))
         return error_set(plan->error, ERROR_FAILED,
-                         "%s: this gives %s.%s %zu columns; it needs 1 to %d", route->rule->place,
+                         "%s: this gives %s.%s %zu columns; it needs 1 to %d", mapping->rule->place,
                          plan->target.schema, plan->target.name, count, TABLE_COLUMN_LIMIT);
     return true;
 }
@@ -225,7 +228,7 @@ static bool plan_columns(struct plan *plan) {
 /* These three mark the target's key and return true, or mark nothing. */
 static bool mark_keys(struct plan *plan, const int *places, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (places[i] < 0 || !plan->route->columns[places[i]].stable)
+        if (places[i] < 0 || !plan->mapping->columns[places[i]].stable)
             return false;
     for (size_t i = 0; i < count; i++)
         plan->columns[places[i]].key = true;
@@ -247,7 +250,7 @@ static bool take_source_key(struct plan *plan, int *places) {
             continue;
         places[count] = -1;
         for (size_t j = plan->target.column_count; j > 0; j--)
-            if (plan->route->columns[j - 1].source == (int)i)
+            if (plan->mapping->columns[j - 1].source == (int)i)
                 places[count] = (int)j - 1;
         count++;
     }
@@ -255,13 +258,13 @@ static bool take_source_key(struct plan *plan, int *places) {
 }
 
 static bool take_named_key(struct plan *plan) {
-    const struct column_list *named = &plan->route->clauses->key;
+    const struct column_list *named = &plan->mapping->clauses->key;
     for (const struct column_name *name = named->items; name < named->items + named->count;
          name++) {
         int place = table_find_column(&plan->target, name->name, name->place, plan->error);
         if (place < 0)
             return false;
-        if (!plan->route->inserts_only && !mark_keys(plan, &place, 1))
+        if (!plan->mapping->inserts_only && !mark_keys(plan, &place, 1))
             return error_refuse(plan->error, "Choose columns that the row's own values decide.",
                                 "%s: %s differs from one change to the next, so it cannot be a key",
                                 name->place, name->name);
@@ -269,41 +272,70 @@ static bool take_named_key(struct plan *plan) {
     return true;
 }
 
-static bool has_key(const struct table *table) {
-    for (size_t i = 0; i < table->column_count; i++)
-        if (table->columns[i].key)
-            return true;
-    return false;
-}
-
 static bool plan_key(struct plan *plan) {
-    struct route *route = plan->route;
+    struct mapping *mapping = plan->mapping;
     if (!take_named_key(plan))
         return false;
-    if (plan->route->inserts_only)
+    if (plan->mapping->inserts_only)
         return true;
     int *places = arena_zeroed(plan->arena, TABLE_COLUMN_LIMIT, sizeof *places);
-    route->keyed = route->clauses->key.count > 0 || take_target_key(plan, places) ||
-                   take_source_key(plan, places);
+    mapping->keyed = mapping->clauses->key.count > 0 || take_target_key(plan, places) ||
+                     take_source_key(plan, places);
     if (!applies(plan, RECORD_UPDATE) && !applies(plan, RECORD_DELETE))
         return true;
     bool stable = true;
     for (size_t i = 0; i < plan->target.column_count; i++) {
-        stable &= route->columns[i].stable;
+        stable &= mapping->columns[i].stable;
         if (plan->columns[i].key && plan->outside_key[i] != NULL && !plan->source->full_before)
-            return refuse_without_before(plan, route->rule->place, "the key", plan->outside_key[i]);
+            return refuse_without_before(plan, mapping->rule->place, "the key",
+                                         plan->outside_key[i]);
     }
     /* Without a key, a row is found by all its values. */
-    if (route->keyed || (stable && !has_key(plan->source)))
+    if (mapping->keyed || (stable && !table_has_key(plan->source)))
         return true;
     return error_refuse(plan->error, "Map the key's columns, or name another key with KEYCOLS.",
-                        "%s: no key is left by which to find the rows of %s.%s", route->rule->place,
-                        plan->target.schema, plan->target.name);
+                        "%s: no key is left by which to find the rows of %s.%s",
+                        mapping->rule->place, plan->target.schema, plan->target.name);
+}
+
+static bool is_listed(const struct column_list *list, const char *name) {
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* KEYCOLS, else the source's key, else the target's, else all columns if the target has none. */
+static void find_range_key(struct plan *plan) {
+    const struct column_list *named = &plan->mapping->clauses->key;
+    const struct table *source = plan->source, *target = plan->described;
+    bool by_target = named->count == 0 && target != NULL && !table_has_key(source);
+    bool by_all = by_target && !table_has_key(target);
+    for (size_t i = 0; i < source->column_count; i++) {
+        const struct column *column = &source->columns[i];
+        int twin = by_target ? find_column(target, column->name) : -1;
+        if (named->count > 0 ? is_listed(named, column->name)
+                             : column->key || by_all || (twin >= 0 && target->columns[twin].key))
+            *(int *)ARENA_PUSH(plan->arena, plan->range_key, plan->range_key_count) = (int)i;
+    }
+}
+
+/* The changes of a table with whole old rows mark no key, so its load must not count on one. */
+static const struct table *without_key(struct arena *arena, const struct table *table) {
+    struct table *copy = arena_take(arena, sizeof *copy);
+    struct column *columns = arena_zeroed(arena, table->column_count + 1, sizeof *columns);
+    for (size_t i = 0; i < table->column_count; i++) {
+        columns[i] = table->columns[i];
+        columns[i].key = false;
+    }
+    *copy = *table;
+    copy->columns = columns;
+    return copy;
 }
 
 static bool check_before_rows(struct plan *plan) {
-    const struct table_rule *rule = plan->route->rule;
-    if (!rule->switches.update_befores || !plan->route->inserts_only || plan->source->full_before)
+    const struct table_rule *rule = plan->mapping->rule;
+    if (!rule->switches.update_befores || !plan->mapping->inserts_only || plan->source->full_before)
         return true;
     for (size_t i = 0; i < plan->target.column_count; i++)
         if (plan->outside_key[i] != NULL)
@@ -312,33 +344,40 @@ static bool check_before_rows(struct plan *plan) {
     return true;
 }
 
-static bool changes_operations(const struct rule_switches *switches) {
-    return switches->ignore_inserts || switches->ignore_updates || switches->ignore_deletes ||
-           switches->ignore_truncates || switches->insert_updates || switches->insert_deletes ||
-           switches->insert_all || switches->update_deletes;
+bool rule_is_direct(const struct table_rule *rule) {
+    const struct rule_switches *switches = &rule->switches;
+    return !(rule->clauses != NULL || switches->ignore_inserts || switches->ignore_updates ||
+             switches->ignore_deletes || switches->ignore_truncates || switches->insert_updates ||
+             switches->insert_deletes || switches->insert_all || switches->update_deletes);
 }
 
-struct route *route_compile(const struct route_planner *planner, const struct table_rule *rule,
-                            const struct table *source, bool is_exception, struct error *error) {
+struct mapping *mapping_compile(const struct mapping_planner *planner,
+                                const struct table_rule *rule, const struct table *source,
+                                bool is_exception, struct error *error) {
     const struct rule_switches *switches = &rule->switches;
-    struct route *route = arena_zeroed(planner->arena, 1, sizeof *route);
-    *route = (struct route){.rule = rule,
-                            .clauses = rule->clauses != NULL ? rule->clauses : &no_clauses,
-                            .source = source,
-                            .inserts_only = is_exception || switches->insert_all ||
-                                            (switches->insert_updates && switches->insert_deletes)};
+    struct mapping *mapping = arena_zeroed(planner->arena, 1, sizeof *mapping);
+    *mapping =
+        (struct mapping){.rule = rule,
+                         .clauses = rule->clauses != NULL ? rule->clauses : &no_clauses,
+                         .source = source,
+                         .inserts_only = is_exception || switches->insert_all ||
+                                         (switches->insert_updates && switches->insert_deletes)};
     struct plan plan = {.arena = planner->arena,
-                        .route = route,
+                        .mapping = mapping,
                         .source = source,
-                        .target = route_rename(planner->arena, rule, source),
+                        .target = mapping_rename(planner->arena, rule, source),
                         .error = error};
-    route->direct = rule->clauses == NULL && !is_exception && !changes_operations(switches);
-    if (route->clauses->has_column_map && planner->describe != NULL &&
+    mapping->direct = rule_is_direct(rule) && !is_exception;
+    if (rule->clauses != NULL && planner->describe != NULL &&
         !planner->describe(planner->context, &plan.target, &plan.described, error))
         return NULL;
-    if (!route->direct && !(plan_lookups_and_tokens(&plan) && plan_filters(&plan) &&
-                            plan_columns(&plan) && plan_key(&plan) && check_before_rows(&plan)))
+    if (!mapping->direct) {
+        plan.source = source->full_before ? without_key(plan.arena, source) : source;
+        find_range_key(&plan);
+    }
+    if (!mapping->direct && !(plan_lookups_and_tokens(&plan) && plan_filters(&plan) &&
+                              plan_columns(&plan) && plan_key(&plan) && check_before_rows(&plan)))
         return NULL;
-    route->target = catalog_add(planner->catalog, &plan.target);
-    return route;
+    mapping->target = catalog_add(planner->catalog, &plan.target);
+    return mapping;
 }

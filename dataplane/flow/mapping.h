@@ -1,4 +1,4 @@
-/* A route is one TABLE or MAP line, compiled for one source table. It is made when the table is
+/* A mapping is one TABLE or MAP line, compiled for one source table. It is made when the table is
  * first met, and refuses then whatever could not be done right for every later change. */
 #pragma once
 
@@ -6,20 +6,20 @@
 #include "dataplane/trail/catalog.h"
 
 /* Where a column of the target gets its value. */
-struct route_column {
+struct mapping_column {
     int source; /* the source's column that is copied, or -1 */
     struct expression value;
     bool stable;       /* the same row always gives the same value */
     bool many_columns; /* it reads more than one */
 };
 
-struct route_filter {
+struct mapping_filter {
     struct expression test;
     unsigned operations;
     bool of_row; /* it says whether a row belongs on the target, so an update can move one */
 };
 
-struct route {
+struct mapping {
     const struct table_rule *rule;
     const struct clauses *clauses; /* never NULL */
     const struct table *source, *target;
@@ -28,27 +28,30 @@ struct route {
     bool splits;       /* by @RANGE */
     bool keyed;        /* the target has a key */
     bool inserts_only; /* every change becomes a new row */
-    struct route_column *columns;
-    struct route_filter *filters;
+    struct mapping_column *columns;
+    struct mapping_filter *filters;
     struct expression *tokens;
     struct expression **lookup_parameters;
-    const struct route *exception; /* takes the changes that this one fails to apply; or NULL */
+    const struct mapping *exception; /* takes the changes that this one fails to apply; or NULL */
 };
 
 /* Looks at the table on the target that `named` names. `*found` is NULL if there is none. */
 typedef bool target_describer(void *context, const struct table *named, const struct table **found,
                               struct error *error);
 
-struct route_planner {
+struct mapping_planner {
     struct arena *arena;
     struct catalog *catalog;    /* gets the target tables */
     target_describer *describe; /* NULL where there is no target to look at */
     void *context;
 };
 
+/* Whether the line changes nothing but names. */
+bool rule_is_direct(const struct table_rule *rule);
 /* The source's definition under the names that the rule gives it. */
-struct table route_rename(struct arena *arena, const struct table_rule *rule,
-                          const struct table *source);
-/* An exception route only ever inserts. */
-struct route *route_compile(const struct route_planner *planner, const struct table_rule *rule,
-                            const struct table *source, bool is_exception, struct error *error);
+struct table mapping_rename(struct arena *arena, const struct table_rule *rule,
+                            const struct table *source);
+/* An exception mapping only ever inserts. */
+struct mapping *mapping_compile(const struct mapping_planner *planner,
+                                const struct table_rule *rule, const struct table *source,
+                                bool is_exception, struct error *error);

@@ -1,0 +1,183 @@
+#include "control/workers/guard.h"
+#include "control/workers/policy.h"
+
+#include <stdatomic.h>
+
+static void remember_source(struct delivery *delivery, const struct mapping *mapping) {
+    while (delivery->source_count <= mapping->target->number)
+        ARRAY_PUSH(delivery->sources, delivery->source_count) = NULL;
+    delivery->sources[mapping->target->number] = mapping->source;
+}
+
+static bool emit(void *context, const struct mapping *mapping, const struct record *record,
+                 struct error *error) {
+    struct delivery *delivery = context;
+    if (mapping != NULL && mapping->source != mapping->target)
+        remember_source(delivery, mapping);
+    return delivery->guard != NULL ? guard_emit(delivery->guard, mapping, record, error)
+                                   : delivery->driver->add(delivery->apply, record, error);
+}
+
+static bool describe(void *context, const struct table *named, const struct table **found,
+                     struct error *error) {
+    struct delivery *delivery = context;
+    return delivery->driver->describe(delivery->apply, named, found, error);
+}
+
+static bool look_up(void *context, const struct lookup *lookup, const struct value *parameters,
+                    struct arena *arena, struct lookup_row *row, struct error *error) {
+    struct delivery *delivery = context;
+    return delivery->driver->look_up(delivery->apply, lookup->query, parameters,
+                                     lookup->parameters.count, arena, row, error);
+}
+
+struct table_counters *delivery_counters(struct delivery *delivery, const struct table *target) {
+    const struct table *source = target;
+    if (target->number < delivery->source_count && delivery->sources[target->number] != NULL)
+        source = delivery->sources[target->number];
+    AUTO_FREE char *from = memory_printf("%s.%s", source->schema, source->name);
+    AUTO_FREE char *to = memory_printf("%s.%s", target->schema, target->name);
+    return counters_table(delivery->worker->counters, from, to);
+}
+
+void delivery_discard(struct delivery *delivery, const struct mapping *mapping,
+                      const struct record *change, const struct error *cause) {
+    discards_add(&delivery->discards, change, delivery->position, cause);
+    remember_source(delivery, mapping);
+    ARRAY_PUSH(delivery->discarded, delivery->discarded_count) =
+        delivery_counters(delivery, mapping->target);
+}
+
+bool delivery_flush_discards(struct delivery *delivery, struct error *error) {
+    if (!discards_flush(&delivery->discards, error))
+        return false;
+    for (size_t i = 0; i < delivery->discarded_count; i++)
+        atomic_fetch_add(&delivery->discarded[i]->values[TABLE_DISCARDS], 1);
+    delivery->discarded_count = 0;
+    return true;
+}
+
+static bool discard(void *context, const struct mapping *mapping, const struct record *record,
+                    const struct error *cause, struct error *error) {
+    struct delivery *delivery = context;
+    delivery_discard(delivery, mapping, record, cause);
+    return delivery->guard != NULL || delivery_flush_discards(delivery, error);
+}
+
+struct delivery *delivery_new(struct worker *worker, struct catalog *catalog, struct error *error) {
+    const struct discard_config *file = &worker->config->discard;
+    struct delivery *delivery = memory_zeroed(1, sizeof *delivery);
+    *delivery = (struct delivery){
+        .worker = worker,
+        .catalog = catalog,
+        .driver = driver_for(worker->endpoint.connection)->apply,
+        .discards = {.path = file->path != NULL ? home_path(worker->home, "%s", file->path) : NULL,
+                     .limit = file->limit}};
+    if (policy_is_tolerant(&worker->config->replicat) && delivery->driver->start_attempt != NULL)
+        delivery->guard = guard_new(delivery);
+    if (!file->purge || discards_rotate(&delivery->discards, error))
+        return delivery;
+    delivery_free(delivery);
+    return NULL;
+}
+
+void delivery_free(struct delivery *delivery) {
+    if (delivery == NULL)
+        return;
+    guard_free(delivery->guard);
+    mapper_free(delivery->mapper);
+    buffer_free(&delivery->discards.waiting);
+    free((char *)delivery->discards.path);
+    free(delivery->discarded);
+    free(delivery->sources);
+    free(delivery);
+}
+
+static void forget(struct delivery *delivery) {
+    delivery->discards.waiting.size = delivery->discarded_count = 0;
+    if (delivery->guard != NULL)
+        guard_reset(delivery->guard);
+}
+
+void delivery_attach(struct delivery *delivery, struct apply *apply) {
+    const struct worker *worker = delivery->worker;
+    delivery->apply = apply;
+    forget(delivery);
+    mapper_free(delivery->mapper);
+    delivery->mapper = mapper_new(&(struct mapper_options){
+        .selection = &worker->endpoint.selection,
+        .catalog = delivery->catalog,
+        .group = worker->group.name,
+        .format_position = driver_for(worker->endpoint.connection)->format_position,
+        .emit = emit,
+        .describe = delivery->driver->describe != NULL ? describe : NULL,
+        .look_up = delivery->driver->look_up != NULL ? look_up : NULL,
+        .discard = discard,
+        .context = delivery,
+    });
+}
+
+bool delivery_obey_stop(struct delivery *delivery, struct error *error) {
+    if (!mapper_wants_stop(delivery->mapper))
+        return true;
+    if (!delivery->driver->flush(delivery->apply, error))
+        return false;
+    stop_request(delivery->worker->stop);
+    return true;
+}
+
+bool delivery_give(struct delivery *delivery, struct trail_feed *feed, const struct record *record,
+                   struct error *error) {
+    struct guard *guard = delivery->guard;
+    if (record->kind == RECORD_COMMIT)
+        return delivery_reach(delivery, trail_feed_mark(feed), error);
+    if (record->kind != RECORD_BEGIN)
+        return guard != NULL ? guard_add(guard, record, error)
+                             : mapper_map(delivery->mapper, record, error);
+    const struct transaction *transaction = trail_feed_transaction(feed);
+    if (guard != NULL)
+        return guard_begin(guard, transaction, trail_feed_mark(feed), trail_feed_spans(feed),
+                           error);
+    delivery->position = trail_feed_mark(feed)->trail;
+    mapper_begin(delivery->mapper, transaction, delivery->position);
+    return delivery->driver->begin(delivery->apply, transaction, trail_feed_spans(feed), error);
+}
+
+bool delivery_reach(struct delivery *delivery, const struct mark *mark, struct error *error) {
+    if (delivery->guard != NULL)
+        return guard_reach(delivery->guard, mark, error);
+    return delivery->driver->reach(delivery->apply, mark, error) &&
+           delivery_obey_stop(delivery, error);
+}
+
+bool delivery_pause(struct delivery *delivery, struct error *error) {
+    return delivery->guard == NULL || guard_pause(delivery->guard, error);
+}
+
+bool delivery_abandon(struct delivery *delivery, struct error *error) {
+    forget(delivery);
+    mapper_begin(delivery->mapper, NULL, delivery->position);
+    return delivery->driver->abandon(delivery->apply, error);
+}
+
+bool delivery_rewind(struct delivery *delivery, struct error *error) {
+    forget(delivery);
+    mapper_begin(delivery->mapper, NULL, delivery->position);
+    return delivery->guard != NULL ? guard_rewind(delivery->guard, error)
+                                   : delivery->driver->rewind(delivery->apply, error);
+}
+
+bool delivery_look_ahead(struct delivery *delivery, const struct record *note) {
+    const struct selection *selection = &delivery->worker->endpoint.selection;
+    CLEANUP(arena_free) struct arena arena = {0};
+    for (size_t i = 0; note->table != NULL && i < selection->rule_count; i++) {
+        if (!selection_rule_takes(selection, &selection->rules[i], note->table))
+            continue;
+        struct table target = mapping_rename(&arena, &selection->rules[i], note->table);
+        struct record renamed = *note;
+        renamed.table = catalog_add(delivery->catalog, &target);
+        if (delivery->driver->look_ahead(delivery->apply, &renamed))
+            return true;
+    }
+    return false;
+}

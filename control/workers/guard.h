@@ -1,0 +1,42 @@
+/* What delivery.c shares with guard.c. */
+#pragma once
+
+#include "control/workers/delivery.h"
+#include "dataplane/flow/discard.h"
+
+struct delivery {
+    struct worker *worker;
+    struct catalog *catalog;
+    const struct apply_driver *driver;
+    struct apply *apply;
+    struct mapper *mapper;
+    struct guard *guard; /* NULL if every error abends */
+    struct discards discards;
+    struct trail_position position; /* of the transaction being mapped */
+    const struct table **sources;   /* by the number of the target table */
+    size_t source_count;
+    struct table_counters **discarded; /* one for each discard that waits */
+    size_t discarded_count;
+};
+
+/* A discard waits, uncounted, until it is flushed. */
+void delivery_discard(struct delivery *delivery, const struct mapping *mapping,
+                      const struct record *change, const struct error *cause);
+bool delivery_flush_discards(struct delivery *delivery, struct error *error);
+/* If EVENTACTIONS has asked for it, commits and stops the group. */
+bool delivery_obey_stop(struct delivery *delivery, struct error *error);
+
+/* A guard takes the place of the driver's calls for a Replicat that tolerates errors. */
+struct guard *guard_new(struct delivery *delivery);
+void guard_free(struct guard *guard);
+/* Forgets the changes that it holds. */
+void guard_reset(struct guard *guard);
+bool guard_begin(struct guard *guard, const struct transaction *transaction,
+                 const struct mark *start, bool spans, struct error *error);
+bool guard_add(struct guard *guard, const struct record *record, struct error *error);
+bool guard_reach(struct guard *guard, const struct mark *mark, struct error *error);
+bool guard_pause(struct guard *guard, struct error *error);
+/* Takes what the mapper yields. */
+bool guard_emit(struct guard *guard, const struct mapping *mapping, const struct record *record,
+                struct error *error);
+bool guard_rewind(struct guard *guard, struct error *error);
