@@ -7,8 +7,9 @@ import psycopg
 from tests.rig.postgres import Database
 
 # What random statements earn by themselves: a broken constraint, a row that another session has
-# locked or moved, a key too long for its index. Any other error is a failure.
-EXPECTED = (psycopg.IntegrityError, psycopg.errors.LockNotAvailable,
+# locked or moved, a key too long for its index, TRUNCATE before a deferred check. Any other error
+# is a failure.
+EXPECTED = (psycopg.IntegrityError, psycopg.errors.LockNotAvailable, psycopg.errors.ObjectInUse,
             psycopg.errors.SerializationFailure, psycopg.errors.ProgramLimitExceeded)
 
 
