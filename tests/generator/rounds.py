@@ -15,6 +15,13 @@ from tests.rig.system import CommandError
 SESSIONS = 3
 STEPS_DURING_LOAD, STEPS_AFTER_LOAD = 30, 200
 
+# The first makes transactions stream before they end. The rest change how values read as text.
+SOURCE_SETTINGS = ["logical_decoding_work_mem = '64kB'", "DateStyle = 'SQL, DMY'",
+                   "IntervalStyle = sql_standard", "TimeZone = 'Asia/Kathmandu'",
+                   "extra_float_digits = -3", "bytea_output = escape"]
+TARGET_SETTINGS = ["DateStyle = 'Postgres, MDY'", "array_nulls = off", "xmloption = document",
+                   "standard_conforming_strings = off"]
+
 
 class Scenario:
     """One seed's tables, and the work on them."""
@@ -53,31 +60,46 @@ class Scenario:
 
 
 def replicat_holder(instance: Instance) -> Callable[[bool], None]:
-    replicat, = (each for each in instance.processes() if "RSTRAIT" in each.command())
-    return lambda held: replicat.signal(signal.SIGSTOP if held else signal.SIGCONT)
+    replicats = [each for each in instance.processes() if "RSTRAIT" in each.command()]
+
+    def hold(held: bool) -> None:
+        for replicat in replicats:
+            replicat.signal(signal.SIGSTOP if held else signal.SIGCONT)
+
+    return hold
 
 
-def run_round(instance: Instance, seeds: Sequence[int], counts: Counter[str]) -> list[str]:
+def kill_a_worker(instance: Instance, chance: Random) -> None:
+    managers = [home.daemon.pid for home in instance.homes if home.daemon]
+    workers = [each for each in instance.processes() if each.parent in managers]
+    if workers:
+        chance.choice(workers).signal(signal.SIGKILL)
+
+
+def run_round(instance: Instance, seeds: Sequence[int], counts: Counter[str],
+              kills: bool = False) -> list[str]:
     """Returns what went wrong, in which the schemas name the seeds. Adds its work to `counts`."""
     source = instance.source
     source.execute(SHARED_TYPES)
-    # So small that transactions with a large value are streamed before they end.
-    source.execute(f"ALTER DATABASE {source.name} SET logical_decoding_work_mem = '64kB'")
     scenarios = [Scenario(seed) for seed in seeds]
     sessions = [Session(source, counts) for _ in range(SESSIONS)]
+    for database, settings in (source, SOURCE_SETTINGS), (instance.target, TARGET_SETTINGS):
+        for setting in settings:
+            database.execute(f"ALTER DATABASE {database.name} SET {setting}")
     try:
         for scenario in scenarios:
             scenario.create(sessions[0])
         instance.start()
-        for scenario in scenarios:
-            scenario.work(sessions, STEPS_DURING_LOAD, lambda held: None)
-        instance.wait()
-        differences = row_differences(source, instance.target)
-        hold = replicat_holder(instance)
-        for scenario in scenarios:
-            scenario.work(sessions, STEPS_AFTER_LOAD, hold)
-        instance.wait()
-        return differences or row_differences(source, instance.target)
+        chance = Random(seeds[0])
+        for steps in STEPS_DURING_LOAD, STEPS_AFTER_LOAD:
+            for scenario in scenarios:
+                scenario.work(sessions, steps, replicat_holder(instance))
+                if kills and chance.random() < 0.15:
+                    kill_a_worker(instance, chance)
+            instance.wait()
+            if differences := row_differences(source, instance.target):
+                return differences
+        return []
     except CommandError as error:
         return [str(error)]
     finally:
