@@ -47,6 +47,7 @@ struct driver {
     const char *name;
     const struct capture_driver *capture; /* NULL if it cannot be a source */
     const struct apply_driver *apply;
+    const struct admin_driver *admin;
     /* Connects and no more. `description` gets the database, host and port, without secrets. */
     bool (*probe)(const char *connection, struct buffer *description, struct error *error);
     /* Runs the checks that precede a first start, and changes nothing. Either side may be NULL. */

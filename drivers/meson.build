@@ -3,6 +3,7 @@ drivers = declare_dependency(dependencies: drivers_needs,
   link_with: static_library('drivers', files(
     'driver.c',
     'findings.c',
+    'postgres/admin.c',
     'postgres/apply/batch.c',
     'postgres/apply/bound.c',
     'postgres/apply/check.c',

@@ -11,8 +11,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#pragma weak driver_for
-
 #define EXTRACT_NAME "ESTRAIT"
 #define PUMP_NAME "PSTRAIT"
 #define REPLICAT_NAME "RSTRAIT"
@@ -101,8 +99,7 @@ static bool probe(struct builder *builder, struct side *side, struct error *erro
     AUTO_FREE char *known = NULL;
     if (!registry_setting(builder->home, setting, &known, error))
         return false;
-    const struct driver *driver = driver_for != NULL ? driver_for(side->connection) : NULL;
-    if (driver != NULL && !driver->probe(side->connection, &side->description, error)) {
+    if (!driver_for(side->connection)->probe(side->connection, &side->description, error)) {
         CLEANUP(arena_free) struct arena arena = {0};
         struct credential stored;
         struct error ignored;

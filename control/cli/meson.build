@@ -1,4 +1,4 @@
-cli_needs = [logdump, manager, workers, home, params, link, base]
+cli_needs = [shell, logdump, manager, workers, home, params, link, base]
 cli = declare_dependency(dependencies: cli_needs,
   link_with: static_library('cli', files(
     'blueprint.c',
@@ -7,6 +7,7 @@ cli = declare_dependency(dependencies: cli_needs,
     'keygen.c',
     'manager.c',
     'remove.c',
+    'shell.c',
     'shorthand.c',
     'status.c',
     'verb.c',
@@ -15,6 +16,7 @@ cli = declare_dependency(dependencies: cli_needs,
   ), dependencies: cli_needs))
 
 foreach program, verb : {
+  'ggsci': '&verb_shell',
   'logdump': '&verb_logdump',
   'strait': 'NULL',
 }

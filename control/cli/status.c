@@ -7,8 +7,6 @@
 
 #include <stdio.h>
 
-#pragma weak driver_for
-
 #define STATUS_FORMAT_VERSION 1
 /* How many of the tables being loaded the text names. */
 #define NAMED_TABLE_LIMIT 5

@@ -11,7 +11,8 @@
     X(replicate)                                                                                   \
     X(keygen)                                                                                      \
     X(send)                                                                                        \
-    X(receive) X(wait) X(status) X(remove) X(manager) X(check) X(logdump) X(version) X(worker)
+    X(receive)                                                                                     \
+    X(wait) X(status) X(remove) X(manager) X(shell) X(check) X(logdump) X(version) X(worker)
 
 struct verb_option {
     const char *name;  /* without the dashes; NULL ends a list */

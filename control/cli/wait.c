@@ -43,19 +43,27 @@ enum outcome {
     OUTCOME_DONE,
 };
 
-/* A home with no Extract asks through its collectors. */
-static void choose_sources(struct waiting *waiting, const struct group_list *groups) {
-    for (enum group_kind kind = GROUP_EXTRACT; kind <= GROUP_COLLECTOR && waiting->sources == NULL;
-         kind += GROUP_COLLECTOR - GROUP_EXTRACT) {
-        for (const struct group *group = groups->items; group < groups->items + groups->count;
-             group++) {
-            if (group->kind != kind || group->task)
-                continue;
-            struct source *source = &ARRAY_PUSH(waiting->sources, waiting->source_count);
-            *source = (struct source){.downstream = downstream_open(waiting->home, group->output)};
-            memcpy(source->name, group->name, sizeof source->name);
-        }
+static bool add_sources(struct waiting *waiting, const struct group_list *groups,
+                        enum group_kind kind, struct error *error) {
+    AUTO_GROUPS writers = {0};
+    for (size_t i = 0; i < groups->count; i++)
+        if (groups->items[i].kind == kind && !groups->items[i].task &&
+            !registry_outputs(waiting->home, groups->items[i].name, &writers, error))
+            return false;
+    for (size_t i = 0; i < writers.count; i++) {
+        struct source *source = &ARRAY_PUSH(waiting->sources, waiting->source_count);
+        *source =
+            (struct source){.downstream = downstream_open(waiting->home, writers.items[i].output)};
+        memcpy(source->name, writers.items[i].name, sizeof source->name);
     }
+    return true;
+}
+
+/* A home with no Extract asks through its collectors. */
+static bool choose_sources(struct waiting *waiting, const struct group_list *groups,
+                           struct error *error) {
+    return (waiting->sources != NULL || add_sources(waiting, groups, GROUP_EXTRACT, error)) &&
+           (waiting->sources != NULL || add_sources(waiting, groups, GROUP_COLLECTOR, error));
 }
 
 static bool has_abended(const struct waiting *waiting, const struct presence_state *state) {
@@ -105,9 +113,8 @@ static bool check_home(struct waiting *waiting, struct error *error) {
         return false;
     }
     AUTO_GROUPS groups = {0};
-    if (!registry_list(waiting->home, &groups, error))
+    if (!registry_list(waiting->home, &groups, error) || !choose_sources(waiting, &groups, error))
         return false;
-    choose_sources(waiting, &groups);
     error_set(&waiting->obstacle, ERROR_FAILED, "%s",
               waiting->sources != NULL ? "the target has not caught up"
                                        : "nothing in this home captures or receives changes");

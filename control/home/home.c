@@ -19,7 +19,7 @@ static const char *setting_of(const char *variable) {
     return value != NULL && *value != '\0' ? value : NULL;
 }
 
-static char *choose_folder(const char *path) {
+char *home_locate(const char *path) {
     if (path == NULL)
         path = setting_of("STRAIT_HOME");
     if (path != NULL)
@@ -69,7 +69,7 @@ static bool load(struct home *home, const char *folder, bool create, struct erro
 }
 
 struct home *home_open(const char *path, bool create, struct error *error) {
-    AUTO_FREE char *folder = choose_folder(path);
+    AUTO_FREE char *folder = home_locate(path);
     struct home *home = memory_zeroed(1, sizeof *home);
     if (load(home, folder, create, error))
         return home;

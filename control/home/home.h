@@ -32,11 +32,14 @@ struct group {
     char output[PATH_MAX]; /* the local trail that an Extract or collector writes */
     char remote[PATH_MAX]; /* the RMTTRAIL that it feeds, relative to the other home */
     size_t file_size;      /* of the output's files */
+    int64_t added;         /* wall clock; set by the registry */
     bool task;             /* SOURCEISTABLE or SPECIALRUN: it runs once, to its end */
 };
 
 struct home;
 
+/* The folder that home_open would use, which need not exist. The caller frees it. */
+char *home_locate(const char *path);
 /* `path` is --home's value or NULL. With `create`, makes the folders and the registry. */
 struct home *home_open(const char *path, bool create, struct error *error);
 void home_close(struct home *home);

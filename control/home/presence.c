@@ -60,8 +60,11 @@ bool presence_begin(struct home *home, const char *name, struct presence *presen
     if (!take(home, name, presence, error))
         return false;
     struct group_status *status = counters_edit(presence->counters);
-    *status = (struct group_status){
-        .phase = GROUP_STARTING, .pid = getpid(), .started = clock_wall(), .done = status->done};
+    *status = (struct group_status){.phase = GROUP_STARTING,
+                                    .pid = getpid(),
+                                    .started = clock_wall(),
+                                    .done = status->done,
+                                    .first = status->done};
     counters_publish(presence->counters);
     set_lock(presence->lock, F_WRLCK, LOCK_PUBLISHED);
     return true;
@@ -71,6 +74,7 @@ void presence_publish(struct presence *presence, enum group_phase phase,
                       const struct error *cause) {
     struct group_status *status = counters_edit(presence->counters);
     status->phase = phase;
+    status->has_run |= phase == GROUP_RUNNING;
     status->error = cause != NULL ? *cause : (struct error){0};
     counters_publish(presence->counters);
 }

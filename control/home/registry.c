@@ -1,6 +1,7 @@
 #include "control/home/registry.h"
 
 #include "control/home/private.h"
+#include "dataplane/base/clock.h"
 
 #include <ctype.h>
 #include <unistd.h>
@@ -13,13 +14,18 @@
 static const char schema[] =
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);"
     "CREATE TABLE groups (name TEXT PRIMARY KEY, kind INTEGER NOT NULL, input TEXT NOT NULL,"
-    "                     output TEXT NOT NULL, remote TEXT NOT NULL,"
-    "                     file_size INTEGER NOT NULL, task INTEGER NOT NULL);"
+    "                     remote TEXT NOT NULL, task INTEGER NOT NULL, added INTEGER NOT NULL);"
+    "CREATE TABLE trails (place INTEGER PRIMARY KEY, output TEXT NOT NULL UNIQUE,"
+    "                     writer TEXT NOT NULL, file_size INTEGER NOT NULL);"
     "INSERT INTO settings VALUES ('instance', lower(hex(randomblob(6))))";
 
+/* A row for each trail that a group writes, or one if it writes none. */
+#define SELECT_OUTPUTS(condition)                                                                  \
+    "SELECT name, kind, input, output, remote, file_size, task, added"                             \
+    " FROM groups LEFT JOIN trails ON writer = name WHERE " condition                              \
+    " ORDER BY kind, name, place"
 #define SELECT_GROUPS(condition)                                                                   \
-    "SELECT name, kind, input, output, remote, file_size, task FROM groups "                       \
-    "WHERE " condition " ORDER BY kind, name"
+    SELECT_OUTPUTS("place IS (SELECT min(place) FROM trails WHERE writer = name) AND " condition)
 
 struct store *registry_open(const struct home *home, bool create, struct error *error) {
     AUTO_FREE char *path = home_path(home, "dirchk/registry.db");
@@ -51,6 +57,15 @@ bool group_name_parse(const char *text, char name[GROUP_NAME_SIZE], struct error
         name[i] = (char)toupper((unsigned char)text[i]);
     if (strcmp(name, MANAGER_NAME) == 0 || strcmp(name, "MANAGER") == 0)
         return error_refuse(error, "Choose another name.", "%s is the Manager's name", name);
+    return true;
+}
+
+bool group_pump_owner(const struct group *group, char owner[GROUP_NAME_SIZE]) {
+    size_t length = strlen(group->name), suffix = strlen(OWN_PUMP_SUFFIX);
+    if (group->kind != GROUP_PUMP || length <= suffix ||
+        strcmp(group->name + length - suffix, OWN_PUMP_SUFFIX) != 0)
+        return false;
+    text_format(owner, GROUP_NAME_SIZE, "%.*s", (int)(length - suffix), group->name);
     return true;
 }
 
@@ -116,6 +131,7 @@ static void gather(void *context, const char *const *columns) {
     text_format(group->remote, sizeof group->remote, "%s", columns[4]);
     group->file_size = strtoull(columns[5], NULL, 10);
     group->task = strcmp(columns[6], "1") == 0;
+    group->added = strtoll(columns[7], NULL, 10) * SECOND;
 }
 
 static bool select_groups(struct home *home, const char *sql, struct store_values values,
@@ -149,12 +165,15 @@ bool registry_readers(struct home *home, const char *trail, struct group_list *l
 bool registry_writers(struct home *home, const char *trail, struct group_list *list,
                       struct error *error) {
     AUTO_FREE char *name = home_trail_name(home, trail);
-    return select_groups(home, SELECT_GROUPS("output = ?1 AND ?1 <> ''"), VALUES(name), list,
-                         error);
+    return select_groups(home, SELECT_OUTPUTS("output = ?1"), VALUES(name), list, error);
 }
 
-static bool put_group(struct home *home, const struct group *group, struct error *error) {
-    AUTO_FREE char *input = home_trail_name(home, group->input);
+bool registry_outputs(struct home *home, const char *name, struct group_list *list,
+                      struct error *error) {
+    return select_groups(home, SELECT_OUTPUTS("writer = ?1"), VALUES(name), list, error);
+}
+
+static bool put_output(struct home *home, const struct group *group, struct error *error) {
     AUTO_FREE char *output = home_trail_name(home, group->output);
     AUTO_GROUPS writers = {0};
     if (!registry_writers(home, output, &writers, error))
@@ -162,14 +181,30 @@ static bool put_group(struct home *home, const struct group *group, struct error
     if (writers.count > 0 && strcmp(writers.items[0].name, group->name) != 0)
         return error_refuse(error, "A trail has one writer: choose another trail name.",
                             "trail %s is already written by %s", output, writers.items[0].name);
-    char kind[16], size[32];
-    text_format(kind, sizeof kind, "%d", group->kind);
+    char size[32];
     text_format(size, sizeof size, "%zu",
                 group->file_size > 0 ? group->file_size : DEFAULT_TRAIL_FILE_SIZE);
-    return store_run(
-        home->registry, "INSERT OR REPLACE INTO groups VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-        VALUES(group->name, kind, input, output, group->remote, size, group->task ? "1" : "0"),
-        error);
+    return store_run(home->registry,
+                     "INSERT INTO trails (output, writer, file_size) VALUES (?1, ?2, ?3)"
+                     " ON CONFLICT (output) DO UPDATE SET file_size = ?3",
+                     VALUES(output, group->name, size), error);
+}
+
+static bool put_group(struct home *home, const struct group *group, struct error *error) {
+    AUTO_FREE char *input = home_trail_name(home, group->input);
+    char kind[16];
+    text_format(kind, sizeof kind, "%d", group->kind);
+    return (group->output[0] == '\0' || put_output(home, group, error)) &&
+           store_run(home->registry,
+                     "INSERT INTO groups VALUES (?1, ?2, ?3, ?4, ?5, unixepoch())"
+                     " ON CONFLICT (name) DO UPDATE SET input = ?3, remote = ?4",
+                     VALUES(group->name, kind, input, group->remote, group->task ? "1" : "0"),
+                     error);
+}
+
+bool registry_drop_output(struct home *home, const char *trail, struct error *error) {
+    AUTO_FREE char *name = home_trail_name(home, trail);
+    return store_run(home->registry, "DELETE FROM trails WHERE output = ?1", VALUES(name), error);
 }
 
 static bool add_group(struct home *home, const struct group *group, struct error *error) {
@@ -201,6 +236,7 @@ bool registry_delete(struct home *home, const char *name, struct error *error) {
         return false;
     bool deleted =
         store_run(home->registry, "DELETE FROM groups WHERE name = ?1", VALUES(name), error) &&
+        store_run(home->registry, "DELETE FROM trails WHERE writer = ?1", VALUES(name), error) &&
         store_run(home->registry, "DELETE FROM settings WHERE instr(name, ?1 || '.') = 1",
                   VALUES(name), error);
     return store_end(home->registry, deleted, error);
@@ -217,9 +253,12 @@ static bool add_collector(struct home *home, const char *trail, const char *leaf
         return true;
     }
     char name[GROUP_NAME_SIZE];
-    text_format(name, sizeof name, "C%s", leaf);
+    AUTO_FREE char *stem = memory_text(leaf);
+    for (char *dot; (dot = strchr(stem, '.')) != NULL;)
+        *dot = '_';
+    text_format(name, sizeof name, "C%s", stem);
     for (unsigned suffix = 2; registry_find(home, name, group, error); suffix++)
-        text_format(name, sizeof name, "C%s_%u", leaf, suffix);
+        text_format(name, sizeof name, "C%s_%u", stem, suffix);
     *group = (struct group){.kind = GROUP_COLLECTOR, .file_size = DEFAULT_TRAIL_FILE_SIZE};
     expand(home, trail, group->output);
     return group_name_parse(name, group->name, error) && add_group(home, group, error);
@@ -230,10 +269,10 @@ bool registry_add_collector(struct home *home, const char *trail, struct group *
     AUTO_FREE char *name = home_trail_name(home, trail);
     const char *leaf = within("dirdat", name);
     if (leaf == NULL || strlen(leaf) > COLLECTOR_TRAIL_LIMIT ||
-        strspn(leaf, LETTERS DIGITS "_-") != strlen(leaf))
+        strspn(leaf, LETTERS DIGITS "_-.") != strlen(leaf))
         return error_refuse(error,
                             "Give RMTTRAIL a name such as ./dirdat/rt, of up to 24 letters, "
-                            "digits, _ and -.",
+                            "digits and _ - and dots.",
                             "remote trail %.200s is not a plain name directly under dirdat", trail);
     return store_begin(home->registry, error) &&
            store_end(home->registry, add_collector(home, name, leaf, group, error), error);

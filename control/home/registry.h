@@ -20,6 +20,12 @@ const char *group_kind_name(enum group_kind kind);
 /* Checks a name that a user wrote, and copies it in upper case. */
 bool group_name_parse(const char *text, char name[GROUP_NAME_SIZE], struct error *error);
 
+/* An Extract that names RMTHOST writes a local trail, which a pump of its own forwards. That pump
+ * has the Extract's name with this suffix, and reads the Extract's parameters. */
+#define OWN_PUMP_SUFFIX "$PUMP"
+/* Whether it is such a pump, and whose. */
+bool group_pump_owner(const struct group *group, char owner[GROUP_NAME_SIZE]);
+
 /* A trail's one spelling: relative to the home if it lies there. The caller frees it. */
 char *home_trail_name(const struct home *home, const char *trail);
 
@@ -32,11 +38,15 @@ bool registry_readers(struct home *home, const char *trail, struct group_list *l
                       struct error *error);
 bool registry_writers(struct home *home, const char *trail, struct group_list *list,
                       struct error *error);
+/* Appends a group once for each local trail that it writes. The calls above give its first. */
+bool registry_outputs(struct home *home, const char *name, struct group_list *list,
+                      struct error *error);
 
 /* Adds a group with the trails that it names. Refuses a name in use, and a second writer. */
 bool registry_add(struct home *home, const struct group *group, struct error *error);
-/* Stores the input, trails and file size of a group that exists. */
+/* Stores a group that exists. An output that is new to it is added to those that it has. */
 bool registry_update(struct home *home, const struct group *group, struct error *error);
+bool registry_drop_output(struct home *home, const char *trail, struct error *error);
 /* Forgets a stopped group, its checkpoint and its counters. Trail files stay. */
 bool registry_delete(struct home *home, const char *name, struct error *error);
 /* The collector for a remote trail that a pump has named, added if this is its first time.

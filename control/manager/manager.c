@@ -193,6 +193,7 @@ struct manager *manager_open(struct home *home, struct error *error) {
     struct manager *manager = memory_zeroed(1, sizeof *manager);
     *manager = (struct manager){
         .home = home,
+        .started = clock_wall(),
         .loop = memory_zeroed(1, sizeof *manager->loop),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };

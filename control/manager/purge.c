@@ -14,7 +14,10 @@
 struct needs {
     uint32_t first_file; /* that some reader needs */
     bool loading;
+    bool kept; /* unless a rule says otherwise; the trail of an Extract's own pump is not */
 };
+
+static const struct purge_rule keep_nothing = {.keep_files = 1};
 
 static bool reads(const struct charge *charge, const char *trail) {
     return strcmp(charge->group.input, trail) == 0;
@@ -35,6 +38,8 @@ static bool find_needs(struct manager *manager, const char *trail, struct needs 
             checkpoint.trail.identity == 0 || checkpoint.trail.identity != head.trail.identity)
             return false;
         needs->first_file = MIN(needs->first_file, MIN(checkpoint.trail.file, head.trail.file));
+        char owner[GROUP_NAME_SIZE];
+        needs->kept |= !group_pump_owner(&reader->group, owner);
         needs->loading |= reader->state.status.progress.loading;
     }
     return needs->first_file != UINT32_MAX;
@@ -82,6 +87,8 @@ static void purge_trail(struct manager *manager, const char *trail, int64_t now)
     while (unneeded < count && files[unneeded].number < needs.first_file)
         unneeded++;
     const struct purge_rule *rule = rule_for(manager, trail);
+    if (rule == NULL && !needs.kept)
+        rule = &keep_nothing;
     if (unneeded == 0 || (rule == NULL && !needs.loading))
         return;
 
@@ -91,7 +98,7 @@ static void purge_trail(struct manager *manager, const char *trail, int64_t now)
         reason = "sooner than PURGEOLDEXTRACTS says, because the disk is nearly full";
     } else if (!needs.loading) {
         going = is_due(manager, rule, now) ? count_expired(rule, files, count, unneeded) : 0;
-        reason = "by PURGEOLDEXTRACTS";
+        reason = rule != &keep_nothing ? "by PURGEOLDEXTRACTS" : "which the other host has";
     }
     if (going == 0)
         return;

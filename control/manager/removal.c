@@ -11,25 +11,18 @@
 #include <ftw.h>
 #include <stdio.h>
 
-#pragma weak driver_for
-
 #define OPEN_FOLDER_LIMIT 8
 
+static bool clear_database(UNUSED void *context, const struct endpoint *endpoint,
+                           const struct config *config, struct error *error) {
+    const struct driver *driver = driver_for(endpoint->connection);
+    return config->kind == CONFIG_EXTRACT ? driver->remove_source(endpoint, error)
+                                          : driver->remove_target(endpoint, error);
+}
+
 bool removal_from_database(struct home *home, const struct group *group, struct error *error) {
-    if (group->kind != GROUP_EXTRACT && group->kind != GROUP_REPLICAT)
-        return true;
-    struct config *config = setup_config(home, group, error);
-    if (config == NULL)
-        return false;
-    struct endpoint endpoint;
-    bool removed = setup_endpoint(home, group, config, &endpoint, error);
-    if (removed) {
-        const struct driver *driver = driver_for(endpoint.connection);
-        removed = (group->kind == GROUP_EXTRACT ? driver->remove_source
-                                                : driver->remove_target)(&endpoint, error);
-    }
-    config_free(config);
-    return removed;
+    return (group->kind != GROUP_EXTRACT && group->kind != GROUP_REPLICAT) ||
+           setup_visit(home, group, clear_database, NULL, error);
 }
 
 static int remove_entry(const char *path, UNUSED const struct stat *facts, UNUSED int kind,

@@ -28,6 +28,8 @@ struct charge {
     int64_t counted_from;
     char last_shown[256]; /* so that the console shows a repeated abend once */
 
+    bool sender_present; /* for a Replicat that waits for an RMTTASK */
+
     struct meter meter;
     bool lagging;
 };
@@ -44,6 +46,7 @@ struct manager {
     struct charge *groups;
     size_t group_count;
 
+    int64_t started; /* wall clock */
     int64_t lag_checked, purged;
     bool finished, stop_groups;
     struct error failure; /* what ended the run, if anything did */
@@ -60,6 +63,9 @@ void supervise_link_settings(struct manager *manager);
 /* Acts on every change of state, and returns when it must next run though nothing happens. */
 int64_t supervise(struct manager *manager);
 void supervise_end(struct manager *manager);
+
+/* companion.c: starts and stops a group that follows another. */
+void companion_tend(struct manager *manager, struct charge *charge);
 
 /* chores.c: once a second. */
 void chores_do(struct manager *manager);

@@ -165,7 +165,7 @@ static void reap(struct manager *manager, struct charge *charge) {
 static void observe(struct manager *manager, struct charge *charge) {
     reap(manager, charge);
     const struct presence_state *state = &charge->state;
-    charge->has_run |= state->status.phase == GROUP_RUNNING;
+    charge->has_run |= state->status.has_run && state->status.started >= manager->started;
     if (state->alive && state->status.pid > 0 && state->status.phase != GROUP_STOPPED &&
         state->status.phase != GROUP_ABENDED)
         charge->start_due = NEVER;
@@ -245,6 +245,7 @@ int64_t supervise(struct manager *manager) {
     for_each_charge(manager, observe);
     if (manager->finished)
         return NEVER;
+    for_each_charge(manager, companion_tend);
     tend_link(manager);
     int64_t next = manager->link.start_due;
     for (size_t i = 0; i < manager->group_count; i++) {
@@ -258,7 +259,8 @@ int64_t supervise(struct manager *manager) {
 
 static bool starts_by_itself(const struct manager *manager, const struct group *group) {
     const struct manager_config *config = &manager->config->manager;
-    for (size_t i = 0; i < config->autostart_count; i++)
+    char owner[GROUP_NAME_SIZE];
+    for (size_t i = 0; i < config->autostart_count && !group_pump_owner(group, owner); i++)
         if (is_named(&config->autostart[i], group))
             return true;
     return false;

@@ -76,11 +76,11 @@ const struct keyword parameters[] = {
      .syntax = "time [, CHECKINTERVAL time]",
      .help = "Warns of source transactions open this long; by default 1h, checked every 5m"},
     {"SOURCEISTABLE", read_flag, CONFIG(extract.source_is_table), .scopes = IN_EXTRACT,
-     UNAVAILABLE("use INITIALLOAD")},
-    {"EXTFILE", read_trail, .scopes = IN_GROUPS, .syntax = "file", UNAVAILABLE("use EXTTRAIL")},
-    {"RMTFILE", read_trail, .scopes = IN_EXTRACT, .syntax = "file", UNAVAILABLE("use RMTTRAIL")},
+     .help = "Copies the tables once, creating those that the target lacks, and stops"},
+    {"EXTFILE", read_trail, .scopes = IN_GROUPS, .syntax = "file", .help = "The local files of a one-time load, written or read"},
+    {"RMTFILE", read_trail, .scopes = IN_EXTRACT, .syntax = "file", .help = "The remote files of a one-time load"},
     {"RMTTASK", read_remote_task, .scopes = IN_EXTRACT, .syntax = "REPLICAT, GROUP group",
-     UNAVAILABLE("use INITIALLOAD with RMTTRAIL")},
+     .help = "Sends a one-time load to that Replicat, which its Manager starts"},
 
     /* Replicat */
     {"MAP", read_rule, .scopes = IN_GROUPS, .syntax = "tables, TARGET tables [, clause]...;",
@@ -100,7 +100,7 @@ const struct keyword parameters[] = {
     {"APPLY_PARALLELISM", read_number, CONFIG(replicat.parallelism), 1, 64, .scopes = IN_REPLICAT,
      .syntax = "n", NEEDLESS("changes are applied on one connection")},
     {"SPECIALRUN", read_flag, CONFIG(replicat.special_run), .scopes = IN_REPLICAT,
-     UNAVAILABLE("use INITIALLOAD in the Extract")},
+     .help = "Applies its input to the end, and stops"},
     {"REPERROR", read_error_rule, .scopes = IN_REPLICAT, .syntax = "(DEFAULT | code, action)",
      .help = "What to do about a change that the target refuses; see errors.md"},
     {"HANDLECOLLISIONS NOHANDLECOLLISIONS", SWITCH(handle_collisions), .scopes = IN_REPLICAT,
@@ -142,7 +142,7 @@ const struct keyword parameters[] = {
      .help = "Where rows that could not be applied are written; by default dirrpt/GROUP.dsc, "
              "up to 50 MB. A full file abends the group"},
     {"END", read_end, .scopes = IN_GROUPS, .syntax = "RUNTIME",
-     UNAVAILABLE("stop the group with STOP")},
+     .help = "Stops on passing the moment at which the group started"},
 
     /* Accepted with a notice */
     {"SOURCEDEFS TARGETDEFS ASSUMETARGETDEFS DEFSFILE USE_TRAILDEFS NO_USE_TRAILDEFS", pass_rest,

@@ -1,6 +1,8 @@
 /* An Extract: joins a source driver to the group's trails, and reconnects until it is stopped. */
 #include "control/workers/worker.h"
 
+#include "control/workers/extract_duties.h"
+#include "control/workers/setup.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/files.h"
 #include "drivers/capture.h"
@@ -18,6 +20,8 @@ struct extract {
     size_t trail_count;
     struct downstream *downstream; /* of the first trail */
     struct outlet *outlet;
+    struct duties *duties;
+    struct capture *capture;
     int64_t budget_checked_at;
     bool has_room;
 };
@@ -25,6 +29,8 @@ struct extract {
 static json_t *ask_target(void *context, json_t *request, struct error *error) {
     struct extract *extract = context;
     struct worker *worker = extract->worker;
+    if (duties_writes_files(worker))
+        return json_object();
     json_t *reply;
     for (int attempt = 0;; attempt++) {
         reply = home_ask_downstream(worker->home, extract->prefixes[0], request, 0, error);
@@ -44,6 +50,8 @@ static json_t *ask_target(void *context, json_t *request, struct error *error) {
 /* The load also yields while the disk is nearly full, so that capture has the rest of it. */
 static bool load_has_room(void *context) {
     struct extract *extract = context;
+    if (duties_writes_files(extract->worker))
+        return true;
     if (clock_steady() - extract->budget_checked_at < BUDGET_CHECK_INTERVAL)
         return extract->has_room;
     extract->budget_checked_at = clock_steady();
@@ -60,7 +68,18 @@ static bool load_has_room(void *context) {
     return extract->has_room = backlog < budget;
 }
 
-static void tick(UNUSED void *context) {
+static json_t *answer(void *context, json_t *request, struct error *error) {
+    struct extract *extract = context;
+    const struct driver *driver = driver_for(extract->worker->endpoint.connection);
+    json_t *reply;
+    return duties_answer(extract->duties, request, &reply, error)
+               ? reply
+               : driver->capture->answer(extract->capture, request, error);
+}
+
+static void tick(void *context) {
+    struct extract *extract = context;
+    duties_tick(extract->duties, extract->outlet);
 }
 
 static bool open_trails(struct extract *extract, struct error *error) {
@@ -70,9 +89,7 @@ static bool open_trails(struct extract *extract, struct error *error) {
     extract->prefixes = memory_zeroed(config->output_count, sizeof *extract->prefixes);
     for (size_t i = 0; i < config->output_count; i++) {
         const struct output_config *output = &config->outputs[i];
-        extract->prefixes[extract->trail_count++] =
-            i == 0 ? memory_text(worker->group.output)
-                   : home_path(worker->home, "%s", output->trail);
+        extract->prefixes[extract->trail_count++] = duties_trail(worker, output);
         extract->trails[i] = (struct outlet_trail){
             .writer = trail_writer_open(
                 &(struct trail_writer_options){
@@ -80,7 +97,7 @@ static bool open_trails(struct extract *extract, struct error *error) {
                 error),
             .selection = output->selection,
             .encrypted = config->encrypt ? extract->prefixes[i] : NULL,
-            .file_size = output->file_size > 0 ? output->file_size : worker->group.file_size,
+            .file_size = duties_file_size(worker, output),
         };
         if (extract->trails[i].writer == NULL)
             return false;
@@ -107,7 +124,7 @@ static bool capture_once(struct extract *extract, struct error *error) {
     const struct capture_driver *driver = driver_for(worker->endpoint.connection)->capture;
     if (driver == NULL)
         return error_refuse(error, "name a PostgreSQL database", "SOURCEDB cannot be a source");
-    AUTO_FREE char *state_path = home_path(worker->home, "dirchk/%s.source", worker->group.name);
+    AUTO_FREE char *state_path = setup_state_path(worker->home, worker->group.name);
     AUTO_FREE char *spool_folder = home_path(worker->home, "dirdat");
     extract->outlet = outlet_new(&(struct outlet_options){
         .trails = extract->trails,
@@ -134,10 +151,11 @@ static bool capture_once(struct extract *extract, struct error *error) {
         .load_has_room = load_has_room,
         .tick = tick,
     };
-    struct capture *capture = driver->open(&job, error);
+    duties_prepare(extract->duties, extract->outlet);
+    struct capture *capture = extract->capture = driver->open(&job, error);
     bool stopped = false;
     if (capture != NULL) {
-        worker_serve(worker, driver->answer, capture);
+        worker_serve(worker, answer, extract);
         worker_running(worker);
         stopped = driver->run(capture, error);
         worker_serve(worker, NULL, NULL);
@@ -148,7 +166,9 @@ static bool capture_once(struct extract *extract, struct error *error) {
 }
 
 bool extract_run(struct worker *worker, struct error *error) {
-    struct extract extract = {.worker = worker};
+    struct extract extract = {.worker = worker, .duties = duties_begin(worker, error)};
+    if (extract.duties == NULL)
+        return false;
     bool fine = open_trails(&extract, error);
     while (fine && !capture_once(&extract, error) && !stop_requested(worker->stop)) {
         fine = error_is_retryable(error);
@@ -156,5 +176,5 @@ bool extract_run(struct worker *worker, struct error *error) {
             break;
     }
     close_trails(&extract);
-    return fine;
+    return duties_end(extract.duties, error) && fine;
 }

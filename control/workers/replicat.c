@@ -3,6 +3,7 @@
 
 #include "control/workers/delivery.h"
 #include "control/workers/policy.h"
+#include "control/workers/replicat_duties.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/feed.h"
 #include "drivers/apply.h"
@@ -74,6 +75,7 @@ static bool rest(struct replicat *replicat, struct trail_feed *feed, struct erro
     if (!delivery_pause(replicat->delivery, error) ||
         !replicat->driver->idle(replicat->apply, &patience, error))
         return false;
+    replicat_stop_if_finished(replicat->worker, trail_feed_mark(feed), &patience);
     struct pollfd watched[] = {
         {.fd = trail_feed_descriptor(feed), .events = POLLIN},
         {.fd = replicat->driver->descriptor(replicat->apply), .events = POLLIN},
@@ -159,6 +161,9 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .counters_of = counters_of,
         .applied = applied,
     };
+    if (!replicat_reposition(worker, error) ||
+        !home_read_checkpoint(worker->home, worker->group.name, &replicat->recorded, error))
+        return false;
     replicat->apply = replicat->driver->open(&job, error);
     if (replicat->apply == NULL)
         return false;
@@ -179,8 +184,7 @@ bool replicat_run(struct worker *worker, struct error *error) {
                                 .catalog = catalog_new()};
     replicat.delivery = delivery_new(worker, replicat.catalog, error);
     worker_serve(worker, answer, &replicat);
-    bool fine = replicat.delivery != NULL &&
-                home_read_checkpoint(worker->home, worker->group.name, &replicat.recorded, error);
+    bool fine = replicat.delivery != NULL && replicat_choose_input(worker, error);
     while (fine && !apply_once(&replicat, error) && !stop_requested(worker->stop)) {
         fine = error_is_retryable(error);
         if (fine && !stop_sleep(worker->stop, worker_retrying(worker, error)))

@@ -11,7 +11,25 @@ struct config *setup_config(struct home *home, const struct group *group, struct
  * holds secrets, and the caller frees it. */
 char *setup_connection(struct home *home, const struct login *login, const struct config *config,
                        struct error *error);
+/* The tables that a group takes from its database or its trail. */
+struct selection setup_selection(struct config *config);
 /* For an Extract or Replicat. Applies SETENV to this process, so no other thread may be reading
  * the environment. The endpoint borrows from the group and the config. */
 bool setup_endpoint(struct home *home, const struct group *group, struct config *config,
                     struct endpoint *endpoint, struct error *error);
+
+/* The file in which an Extract's driver keeps its state. The caller frees it. */
+char *setup_state_path(const struct home *home, const char *group);
+/* The setting that says which database an Extract was registered on before its first start. */
+#define REGISTERED_SETTING "%s.registered"
+/* The local trail of an Extract that names RMTHOST. */
+void setup_own_trail(const char *extract, char trail[PATH_MAX]);
+/* The trail by which an RMTTASK reaches a Replicat. */
+void setup_task_trail(const char *replicat, char trail[PATH_MAX]);
+
+typedef bool endpoint_action(void *context, const struct endpoint *endpoint,
+                             const struct config *config, struct error *error);
+/* For a process that is not the group's own: runs `action` on the group's endpoint, with its
+ * SETENV lines in force for that long. */
+bool setup_visit(struct home *home, const struct group *group, endpoint_action *action,
+                 void *context, struct error *error);

@@ -3,7 +3,6 @@
 #include "control/home/report.h"
 #include "dataplane/base/clock.h"
 
-#include <errno.h>
 #include <fnmatch.h>
 #include <pthread.h>
 #include <time.h>
@@ -115,7 +114,7 @@ static void statistics_free(struct statistics *statistics) {
     free(statistics);
 }
 
-struct statistics *statistics_start(struct worker *worker, struct error *error) {
+struct statistics *statistics_start(struct worker *worker) {
     struct statistics *statistics = memory_zeroed(1, sizeof *statistics);
     *statistics = (struct statistics){
         .worker = worker,
@@ -126,12 +125,8 @@ struct statistics *statistics_start(struct worker *worker, struct error *error) 
     };
     for (enum statistics_period period = 0; period < PERIOD_COUNT; period++)
         take_baseline(statistics, period);
-    errno = pthread_create(&statistics->thread, NULL, keep_time, statistics);
-    if (errno == 0)
-        return statistics;
-    error_system(error, "cannot start a thread");
-    statistics_free(statistics);
-    return NULL;
+    statistics->thread = thread_start(keep_time, statistics);
+    return statistics;
 }
 
 void statistics_finish(struct statistics *statistics) {

@@ -7,7 +7,7 @@
 
 struct statistics;
 
-struct statistics *statistics_start(struct worker *worker, struct error *error);
+struct statistics *statistics_start(struct worker *worker);
 void statistics_finish(struct statistics *statistics);
 
 /* Answers {"request": "stats", "reset": bool}, on any thread, with

@@ -127,9 +127,7 @@ static bool prepare(struct worker *worker, struct error *error) {
     if ((group->kind == GROUP_EXTRACT || group->kind == GROUP_REPLICAT) &&
         !setup_endpoint(worker->home, group, worker->config, &worker->endpoint, error))
         return false;
-    worker->private->statistics = statistics_start(worker, error);
-    if (worker->private->statistics == NULL)
-        return false;
+    worker->private->statistics = statistics_start(worker);
     AUTO_FREE char *socket = home_path(worker->home, "dirpcs/%s.sock", group->name);
     worker->private->server = request_listen(socket, answer, worker, error);
     return worker->private->server != NULL;

@@ -66,9 +66,11 @@ struct group_status {
     enum group_phase phase;
     int32_t pid;
     int64_t started, updated; /* wall clock */
+    bool has_run;             /* it has been GROUP_RUNNING since `started` */
     /* This stage's own work: fsynced by an Extract or collector, acknowledged to a pump,
      * committed by a Replicat. */
     struct mark done;
+    struct mark first; /* `done` as this run began */
     /* A Replicat's own progress, or what a pump last heard from its collector. An Extract sets
      * only `loading`. */
     struct progress progress;

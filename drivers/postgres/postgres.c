@@ -1,5 +1,6 @@
 #include "drivers/postgres/postgres.h"
 
+#include "drivers/postgres/admin.h"
 #include "drivers/postgres/apply/check.h"
 #include "drivers/postgres/apply/ledger.h"
 #include "drivers/postgres/apply/session.h"
@@ -56,6 +57,7 @@ const struct driver postgres_driver = {
     .name = "postgres",
     .capture = &postgres_capture,
     .apply = &postgres_apply,
+    .admin = &postgres_admin,
     .probe = probe,
     .check = check,
     .remove_source = source_remove,

@@ -55,6 +55,10 @@ class Home:
                 stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True)
         self._groups.add(self.daemon.pid)
 
+    def adopt(self, group: int) -> None:
+        """Tracks a process group that was started some other way."""
+        self._groups.add(group)
+
     def running(self) -> bool:
         return self.daemon is not None and self.daemon.poll() is None
 

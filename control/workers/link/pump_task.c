@@ -1,5 +1,6 @@
 #include "control/workers/link/pump_task.h"
 
+#include "control/home/registry.h"
 #include "dataplane/base/crash.h"
 #include "dataplane/base/log.h"
 
@@ -171,13 +172,16 @@ static bool configure(struct pump_task *self, struct error *error) {
     if (worker->group.kind != GROUP_PUMP)
         return error_set(error, ERROR_FAILED, "%s is not a pump", worker->group.name);
     const struct extract_config *config = &worker->config->extract;
-    if (config->output_count != 1 || config->outputs[0].remote_host == NULL ||
-        config->outputs[0].trail == NULL || strlen(config->outputs[0].trail) >= LINK_NAME_SIZE)
+    char owner[GROUP_NAME_SIZE];
+    for (size_t i = 0; i < config->output_count; i++)
+        if (config->outputs[i].remote_host != NULL)
+            self->output = &config->outputs[i];
+    if ((config->output_count != 1 && !group_pump_owner(&worker->group, owner)) ||
+        self->output == NULL || strlen(self->output->trail) >= LINK_NAME_SIZE)
         return error_refuse(error,
                             "give it one RMTHOST and one RMTTRAIL, and add a pump for each "
                             "further trail",
                             "pump %s does not name exactly one remote trail", worker->group.name);
-    self->output = &config->outputs[0];
     text_format(self->sender, sizeof self->sender, "%s of instance %s", worker->group.name,
                 home_instance(worker->home));
     if (!home_read_checkpoint(worker->home, worker->group.name, &self->checkpoint, error))

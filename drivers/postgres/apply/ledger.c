@@ -130,6 +130,20 @@ void ledger_save(struct ledger *ledger, struct script *script, const struct mark
     script_add(script, &ledger->save, values, COUNT_OF(values))->rows = 1;
 }
 
+bool ledger_move(struct ledger *ledger, struct connection *connection, const struct mark *mark,
+                 struct error *error) {
+    CLEANUP(script_free) struct script script = {0};
+    ledger_save(ledger, &script, mark);
+    AUTO_FREE const char **words = memory_zeroed((size_t)script.first->count + 1, sizeof *words);
+    words[0] = save_sql;
+    for (int i = 0; i < script.first->count; i++)
+        words[i + 1] =
+            arena_copy(&script.arena, script.first->values[i], (size_t)script.first->sizes[i]);
+    return connection_run(connection, error, "SET synchronous_commit = on") &&
+           result_discard(
+               connection_query_list(connection, error, words, (size_t)script.first->count + 1));
+}
+
 bool ledger_remove(const struct endpoint *target, struct error *error) {
     AUTO_CONNECTION *connection =
         connection_open(target->connection, CONNECTION_TARGET, NULL, error);

@@ -24,4 +24,7 @@ bool ledger_open(struct ledger *ledger, struct connection *connection,
 bool ledger_install(struct ledger *ledger, struct connection *connection, struct error *error);
 /* Adds the statement that moves the checkpoint. */
 void ledger_save(struct ledger *ledger, struct script *script, const struct mark *mark);
+/* Moves it at once. */
+bool ledger_move(struct ledger *ledger, struct connection *connection, const struct mark *mark,
+                 struct error *error);
 bool ledger_remove(const struct endpoint *target, struct error *error);

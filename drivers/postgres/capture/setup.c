@@ -36,9 +36,9 @@ static bool run_briefly(struct connection *connection, const char *statements, c
     }
 }
 
-bool source_identify(struct connection *connection, const struct source_table *table,
-                     struct error *error) {
-    if (table->identified || !table->may_be_full)
+bool source_identify_fully(struct connection *connection, const struct source_table *table,
+                           struct error *error) {
+    if (table->identity == 'f')
         return true;
     AUTO_FREE char *name = memory_printf("%s.%s", table->table.schema, table->table.name);
     AUTO_FREE char *sql = sql_make(
@@ -48,12 +48,19 @@ bool source_identify(struct connection *connection, const struct source_table *t
         " FROM pg_class c WHERE c.oid = %u ON CONFLICT DO NOTHING;"
         "ALTER TABLE ONLY %T REPLICA IDENTITY FULL",
         (size_t)table->oid, table->table.schema, table->table.name);
-    if (!run_briefly(connection, sql, name, error))
+    return run_briefly(connection, sql, name, error);
+}
+
+bool source_identify(struct connection *connection, const struct source_table *table,
+                     struct error *error) {
+    if (table->identified || !table->may_be_full)
+        return true;
+    if (!source_identify_fully(connection, table, error))
         return false;
-    log_info(
-        EVENT_SOURCE,
-        "%s now has REPLICA IDENTITY FULL, since it has no usable key or its TABLE line needs old rows",
-        name);
+    log_info(EVENT_SOURCE,
+             "%s.%s now has REPLICA IDENTITY FULL, since it has no usable key or its "
+             "TABLE line needs old rows",
+             table->table.schema, table->table.name);
     return true;
 }
 
@@ -176,7 +183,8 @@ bool source_create(struct connection *connection, const struct endpoint *source,
     return true;
 }
 
-static bool restore_identities(struct connection *connection, struct error *error) {
+/* Of one table, or if `oid` is 0 of all that no Extract publishes. */
+static bool restore_identities(struct connection *connection, Oid oid, struct error *error) {
     AUTO_RESULT *rows = connection_query(
         connection, error,
         "SELECT relation AS name, format('DELETE FROM strait.identities WHERE relation = %s;',"
@@ -189,8 +197,10 @@ static bool restore_identities(struct connection *connection, struct error *erro
         "           ELSE 'DEFAULT' END)"
         "  ELSE '' END AS sql"
         " FROM strait.identities LEFT JOIN pg_class c ON c.oid = relation"
-        " WHERE relation NOT IN (SELECT prrelid FROM pg_publication_rel, pg_publication p"
-        "                         WHERE p.oid = prpubid AND starts_with(pubname, 'strait_'))");
+        " WHERE relation = $1::oid OR $1::oid = 0 AND relation NOT IN ("
+        "   SELECT prrelid FROM pg_publication_rel, pg_publication p"
+        "    WHERE p.oid = prpubid AND starts_with(pubname, 'strait_'))",
+        number_text(oid).text);
     for (int row = 0; row < PQntuples(rows); row++)
         if (!run_briefly(connection, result_text(rows, row, "sql"), result_text(rows, row, "name"),
                          error))
@@ -199,6 +209,31 @@ static bool restore_identities(struct connection *connection, struct error *erro
            connection_run(connection, error,
                           "DO $$ BEGIN IF NOT EXISTS (SELECT FROM strait.identities) THEN"
                           "  DROP TABLE strait.identities; END IF; END $$; COMMIT");
+}
+
+bool source_restore_identity(struct connection *connection, const struct source_table *table,
+                             struct error *error) {
+    bool recorded;
+    if (!schema_has(connection, "identities", &recorded, error))
+        return false;
+    if (!recorded || table->identity != 'f')
+        return true;
+    AUTO_RESULT *in_need = connection_query(
+        connection, error,
+        "SELECT FROM strait.identities WHERE relation = $1::oid"
+        "  AND EXISTS (SELECT FROM pg_publication_rel WHERE prrelid = relation)"
+        "  AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation AND indimmediate"
+        "                     AND (identity = 'i' OR identity = 'd' AND indisprimary))",
+        number_text(table->oid).text);
+    if (PQntuples(in_need) > 0)
+        return error_refuse(error,
+                            "take it out of its Extracts' TABLE lines and restart them first",
+                            "%s.%s is published and has no key, so its updates would fail without "
+                            "full replica identity",
+                            table->table.schema, table->table.name);
+    return in_need != NULL && restore_identities(connection, table->oid, error) &&
+           schema_begin(connection, error) && schema_drop_if_empty(connection, error) &&
+           connection_run(connection, error, "COMMIT");
 }
 
 bool source_remove(const struct endpoint *source, struct error *error) {
@@ -215,7 +250,7 @@ bool source_remove(const struct endpoint *source, struct error *error) {
     bool changed_identities;
     if (connection == NULL || !connection_run(connection, error, drop) ||
         !schema_has(connection, "identities", &changed_identities, error) ||
-        (changed_identities && !restore_identities(connection, error)))
+        (changed_identities && !restore_identities(connection, 0, error)))
         return false;
     return schema_begin(connection, error) && schema_drop_if_empty(connection, error) &&
            connection_run(connection, error, "COMMIT");

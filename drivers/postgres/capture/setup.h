@@ -14,6 +14,11 @@ bool source_create(struct connection *connection, const struct endpoint *source,
 /* Gives a table that needs it full replica identity, without holding up the application. */
 bool source_identify(struct connection *connection, const struct source_table *table,
                      struct error *error);
+/* The same whether it needs that or not, and the reverse. */
+bool source_identify_fully(struct connection *connection, const struct source_table *table,
+                           struct error *error);
+bool source_restore_identity(struct connection *connection, const struct source_table *table,
+                             struct error *error);
 /* Adds tables to the group's publications. They have been through source_identify. */
 bool source_publish(struct connection *connection, const struct endpoint *source,
                     const struct source_table *const *tables, size_t count, struct error *error);

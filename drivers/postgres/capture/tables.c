@@ -5,6 +5,7 @@
 /* pgoutput leaves generated columns out before version 18, so a key that has one is of no use. */
 static const char list_sql[] =
     "SELECT c.oid, n.nspname AS schema, c.relname AS name, c.relkind AS kind,"
+    "  c.relreplident AS identity,"
     "  rn.nspname AS root_schema, r.relname AS root_name, c.relpersistence = 'p' AS logged,"
     "  c.oid IN (SELECT objid FROM pg_depend"
     "             WHERE classid = 'pg_class'::regclass AND deptype = 'e') AS of_extension,"
@@ -84,6 +85,7 @@ bool source_tables_find(struct connection *connection, const struct endpoint *so
                       .root_name = keep(arena, rows, row, "root_name"),
                       .encoding = connection_encoding(connection)},
             .kind = result_text(rows, row, "kind")[0],
+            .identity = result_text(rows, row, "identity")[0],
             .logged = result_flag(rows, row, "logged"),
             .of_extension = result_flag(rows, row, "of_extension"),
             .owned = result_flag(rows, row, "owned"),

@@ -7,6 +7,7 @@ struct source_table {
     Oid oid;
     struct table table; /* names only */
     char kind;          /* relkind: r, f or m */
+    char identity;      /* relreplident */
     bool logged, of_extension;
     bool owned, readable, hides_rows;
     bool identified;  /* its updates and deletes carry enough to find the row */
