@@ -11,9 +11,11 @@
 #define DESCRIPTORS 512
 #define POOL_CACHE 128
 #define NIC_QUEUES 4
-/* A link is checked when it has been silent this long, and more often while it is down. */
+/* A link is checked when it has been silent this long, and more often the more lately that it
+ * has been down. */
 #define CHECK_UP (200 * MILLISECOND)
-#define CHECK_DOWN (20 * MILLISECOND)
+#define CHECK_DOWN_SOONEST MILLISECOND
+#define CHECK_DOWN_LATEST (20 * MILLISECOND)
 /* An Ethernet header, a VLAN tag, a CRC, and what af_packet puts before a frame. */
 #define FRAME_OVERHEAD 128
 
@@ -120,7 +122,10 @@ bool device_tend(struct device *device, int64_t heard, int64_t now) {
         return false;
     bool was_up = device->up;
     device->up = is_up(device, now);
-    device->next_check = now + (device->up ? CHECK_UP : CHECK_DOWN);
+    if (was_up || device->next_check == 0)
+        device->last_up = now;
+    int64_t pause = MIN(CHECK_DOWN_SOONEST + (now - device->last_up) / 32, CHECK_DOWN_LATEST);
+    device->next_check = now + (device->up ? CHECK_UP : pause);
     if (device->up != was_up)
         log_write(device->up ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, EVENT_LINK,
                   "the DPDK device's link is %s", device->up ? "up" : "down");

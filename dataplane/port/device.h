@@ -10,7 +10,7 @@ struct device {
     bool up;        /* packets may be sent and received, until the next device_tend */
     struct rte_mempool *pool;
     struct memif *memif; /* NULL for any other driver */
-    int64_t next_check;
+    int64_t next_check, last_up;
     struct eal_log *log;
 };
 

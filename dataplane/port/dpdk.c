@@ -104,7 +104,8 @@ static uint8_t *dpdk_reserve(struct port *port) {
         dpdk_flush(port);
     if (dpdk->reserved == NULL)
         dpdk->reserved = rte_pktmbuf_alloc(dpdk->device.pool);
-    if (dpdk->queued >= PORT_BURST || dpdk->reserved == NULL)
+    /* While the link is down nothing is taken, so QUIC starts no back-off for it. */
+    if (!dpdk->device.up || dpdk->queued >= PORT_BURST || dpdk->reserved == NULL)
         return NULL;
     return rte_pktmbuf_mtod_offset(dpdk->reserved, uint8_t *, dpdk->header_size);
 }
@@ -132,6 +133,8 @@ static void dpdk_send(struct port *port, const struct address *peer, unsigned la
 static void dpdk_wait(struct port *port, struct waiter *waiter, int64_t now) {
     struct dpdk *dpdk = (struct dpdk *)port;
     int64_t nap = MIN(MAX((now - dpdk->active) / 2, SHORTEST_NAP), LONGEST_NAP);
+    if (!dpdk->device.up)
+        nap = dpdk->device.next_check - now;
     waiter_until(waiter, dpdk->received_count == PORT_BURST ? 0 : now + nap);
 }
 

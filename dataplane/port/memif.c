@@ -13,7 +13,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define RETRY_INTERVAL (100 * MILLISECOND)
 #define CONNECT_TIME SECOND
 
 struct memif {
@@ -117,7 +116,7 @@ bool memif_tend(struct memif *memif, int64_t now) {
     }
     if (memif->client && now >= memif->next_start) {
         bool started = rte_eth_dev_stop(memif->id) == 0 && rte_eth_dev_start(memif->id) == 0;
-        memif->next_start = now + (started ? CONNECT_TIME : RETRY_INTERVAL);
+        memif->next_start = started ? now + CONNECT_TIME : now;
     }
     unpark(memif);
     return false;
