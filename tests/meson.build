@@ -2,6 +2,7 @@ plain_trail = declare_dependency(dependencies: trail, sources: files('unit/plain
 
 # unit/test_NAME.c, and the libraries that it needs.
 unit_tests = {
+  'appliance': [cli],
   'base': [],
   'cipher': [trail],
   'io': [io],

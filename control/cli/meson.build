@@ -1,6 +1,7 @@
 cli_needs = [shell, logdump, manager, workers, home, params, link, base]
 cli = declare_dependency(dependencies: cli_needs,
   link_with: static_library('cli', files(
+    'appliance.c',
     'blueprint.c',
     'check.c',
     'logdump.c',

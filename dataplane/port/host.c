@@ -2,8 +2,12 @@
 
 #include "dataplane/base/file.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <glob.h>
+#include <limits.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #define HEX "[[:xdigit:]]"
 #define BUS_DEVICE_FUNCTION HEX HEX ":" HEX HEX ".[0-7]"
@@ -20,9 +24,8 @@ static long read_number(const char *path, long otherwise) {
                                                      : otherwise;
 }
 
-size_t host_free_hugepages(const char *root) {
-    AUTO_FREE char *pattern =
-        memory_printf("%s/sys/kernel/mm/hugepages/hugepages-*kB/free_hugepages", root);
+static size_t free_hugepages_under(const char *folder) {
+    AUTO_FREE char *pattern = memory_printf("%s/hugepages/hugepages-*kB/free_hugepages", folder);
     glob_t found;
     size_t total = 0;
     if (glob(pattern, 0, NULL, &found) != 0)
@@ -33,4 +36,40 @@ size_t host_free_hugepages(const char *root) {
     }
     globfree(&found);
     return total;
+}
+
+size_t host_free_hugepages(const char *root) {
+    AUTO_FREE char *folder = memory_printf("%s/sys/kernel/mm", root);
+    return free_hugepages_under(folder);
+}
+
+/* The last part of where a link in the device's folder leads, or "". */
+static void follow(const char *folder, const char *link, char *name, size_t capacity) {
+    AUTO_FREE char *path = memory_printf("%s/%s", folder, link);
+    char target[PATH_MAX];
+    ssize_t size = readlink(path, target, sizeof target - 1);
+    target[MAX(size, 0)] = '\0';
+    text_format(name, capacity, "%s", basename(target));
+}
+
+bool host_examine(const char *root, const char *device, struct host_facts *facts) {
+    int length = (int)strcspn(device, ",");
+    *facts = (struct host_facts){.free_hugepages = host_free_hugepages(root)};
+    text_format(facts->address, sizeof facts->address, "%s%.*s",
+                length == (int)strlen("00:00.0") ? "0000:" : "", length, device);
+    for (char *at = facts->address; *at != '\0'; at++)
+        *at = (char)tolower((unsigned char)*at);
+    AUTO_FREE char *folder = memory_printf("%s/sys/bus/pci/devices/%s", root, facts->address);
+    AUTO_FREE char *setting = memory_printf("%s/numa_node", folder);
+    char group[16];
+    follow(folder, "driver", facts->driver, sizeof facts->driver);
+    follow(folder, "iommu_group", group, sizeof group);
+    facts->has_iommu = group[0] != '\0';
+    facts->node = (int)read_number(setting, -1);
+    AUTO_FREE char *node = memory_printf("%s/sys/devices/system/node/node%d", root, facts->node);
+    facts->near_hugepages = free_hugepages_under(node);
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    facts->lockable = geteuid() == 0 ? SIZE_MAX : limit.rlim_cur;
+    return access(folder, F_OK) == 0;
 }

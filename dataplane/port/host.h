@@ -10,3 +10,16 @@
 bool host_is_pci_address(const char *device);
 /* In bytes. */
 size_t host_free_hugepages(const char *root);
+
+/* Sizes are in bytes. */
+struct host_facts {
+    char address[32]; /* the PCI address in full */
+    char driver[64];  /* "" if it is bound to none */
+    bool has_iommu;
+    int node;                              /* or -1 */
+    size_t free_hugepages, near_hugepages; /* on all nodes, and on the device's */
+    size_t lockable;                       /* by this process */
+};
+
+/* False if there is no such PCI device; `address` is set even so. */
+bool host_examine(const char *root, const char *device, struct host_facts *facts);
