@@ -7,6 +7,7 @@ import stat
 
 import pytest
 
+from tests.rig.faults import flip_a_bit
 from tests.rig.link import FAR, NEAR, TRANSPORTS, Host, Pair
 from tests.rig.network import INTERFACE, namespaces_allowed
 from tests.rig.system import CommandError, run
@@ -74,6 +75,7 @@ def test_a_trail_is_copied_through_the_death_of_either_end(new_pair, transport):
     assert sender.output() + receiver.output() == ""
 
 
+@pytest.mark.sanitized
 @everywhere
 def test_requests_and_progress_cross_both_ways(new_pair, cleanup, transport):
     pair = new_pair(transport)
@@ -126,6 +128,7 @@ def test_a_memif_server_replaces_its_stale_socket_file(new_pair):
         assert os.sched_getaffinity(int(thread)) == os.sched_getaffinity(0)
 
 
+@pytest.mark.sanitized
 def test_stopping_one_pump_leaves_the_others(new_pair):
     pair = new_pair()
     pair.sender.add_pump("Q", pair.address, pair.port, "./dirdat/qt")
@@ -187,6 +190,7 @@ def test_a_remote_trail_cannot_leave_dirdat(new_pair, remote):
     assert list(pair.folder.rglob("*000000000")) == pair.sender.files("lt")
 
 
+@pytest.mark.sanitized
 @on_kernel
 def test_strangers_do_not_disturb_a_stream(new_pair, cleanup, transport):
     pair = new_pair(transport)
@@ -329,12 +333,6 @@ def test_a_port_that_cannot_open_is_one_clear_error(new_pair, link, cause):
     assert "EAL" not in host.output().replace(host.show("link")["error"], "")
 
 
-def flip_a_bit(file):
-    damaged = bytearray(file.read_bytes())
-    damaged[len(damaged) // 2] ^= 4
-    file.write_bytes(damaged)
-
-
 @pytest.mark.parametrize("file, harm", [
     (0, flip_a_bit), (1, flip_a_bit), (1, os.unlink), (2, os.unlink),
     (1, lambda file: os.truncate(file, 80 + 100_064))])
@@ -352,6 +350,7 @@ def test_a_damaged_remote_trail_is_fetched_again(new_pair, file, harm):
     pair.await_copy()
 
 
+@pytest.mark.sanitized
 def test_damage_in_the_newest_file_is_mended_at_the_start(new_pair):
     pair = new_pair()
     pair.sender.fill(100)

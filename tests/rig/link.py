@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Iterator, Optional
 
+from tests.rig.faults import trail_files
 from tests.rig.home import Home, program
 from tests.rig.network import INTERFACE, namespace_pair
 from tests.rig.system import Result, Word, free_port, run, words
@@ -101,7 +102,7 @@ class Host(Home):
         self.tool("fill", f"dirdat/{trail}", frames, size, file_size)
 
     def files(self, trail: str) -> list[Path]:
-        return sorted((self.path / "dirdat").glob(trail + "[0-9]" * 9))
+        return trail_files(self, trail)
 
     def trail_bytes(self, trail: str) -> int:
         return sum(file.stat().st_size for file in self.files(trail))
