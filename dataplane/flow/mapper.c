@@ -205,10 +205,21 @@ static bool map_load(struct mapper *mapper, const struct mapping *mapping,
     const struct event_actions *events = &mapping->clauses->events;
     if (mapping->inserts_only || mapping->rule->switches.ignore_inserts || events->ignore)
         return true;
+    bool claims = note_is(record, NOTE_LOAD_PLAN) || note_is(record, NOTE_LOAD_BEGIN);
     if (record->kind == RECORD_ROWS)
         return mapper_follow(mapper, mapping, record, 0, NULL, error);
-    return (!note_is(record, NOTE_LOAD_PLAN) || claim_target(mapper, mapping, error)) &&
+    return (!claims || claim_target(mapper, mapping, error)) &&
            emit_renamed(mapper, mapping, record, error);
+}
+
+static bool map_names(struct mapper *mapper, const struct record *note, struct error *error) {
+    struct mapping_planner planner = {.arena = &mapper->arena, .catalog = mapper->options.catalog};
+    const struct table_rule **rules;
+    size_t count = choose_rules(&mapper->arena, mapper->options.selection, note->table, &rules);
+    for (size_t i = 0; i < count; i++)
+        if (!map_load(mapper, mapping_of_names(&planner, rules[i], note->table), note, error))
+            return false;
+    return true;
 }
 
 static bool keeps(const char *target, const char *source) {
@@ -230,6 +241,8 @@ bool mapper_map(struct mapper *mapper, const struct record *record, struct error
     if (record->table == NULL)
         return (note_is(record, NOTE_LOAD_STEP) && !wants_schema(options->selection)) ||
                options->emit(options->context, NULL, record, error);
+    if (record->kind == RECORD_NOTE && record->table->column_count == 0)
+        return map_names(mapper, record, error);
     const struct mappings *mappings = mapper_mappings(mapper, record->table, error);
     if (mappings == NULL)
         return false;

@@ -351,9 +351,9 @@ bool rule_is_direct(const struct table_rule *rule) {
              switches->insert_deletes || switches->insert_all || switches->update_deletes);
 }
 
-struct mapping *mapping_compile(const struct mapping_planner *planner,
-                                const struct table_rule *rule, const struct table *source,
-                                bool is_exception, struct error *error) {
+static struct mapping *new_mapping(const struct mapping_planner *planner,
+                                   const struct table_rule *rule, const struct table *source,
+                                   bool is_exception) {
     const struct rule_switches *switches = &rule->switches;
     struct mapping *mapping = arena_zeroed(planner->arena, 1, sizeof *mapping);
     *mapping =
@@ -362,6 +362,21 @@ struct mapping *mapping_compile(const struct mapping_planner *planner,
                          .source = source,
                          .inserts_only = is_exception || switches->insert_all ||
                                          (switches->insert_updates && switches->insert_deletes)};
+    return mapping;
+}
+
+struct mapping *mapping_of_names(const struct mapping_planner *planner,
+                                 const struct table_rule *rule, const struct table *source) {
+    struct mapping *mapping = new_mapping(planner, rule, source, false);
+    struct table target = mapping_rename(planner->arena, rule, source);
+    mapping->target = catalog_add(planner->catalog, &target);
+    return mapping;
+}
+
+struct mapping *mapping_compile(const struct mapping_planner *planner,
+                                const struct table_rule *rule, const struct table *source,
+                                bool is_exception, struct error *error) {
+    struct mapping *mapping = new_mapping(planner, rule, source, is_exception);
     struct plan plan = {.arena = planner->arena,
                         .mapping = mapping,
                         .source = source,

@@ -51,6 +51,9 @@ bool rule_is_direct(const struct table_rule *rule);
 /* The source's definition under the names that the rule gives it. */
 struct table mapping_rename(struct arena *arena, const struct table_rule *rule,
                             const struct table *source);
+/* For a note whose table has names and no columns: nothing is compiled. */
+struct mapping *mapping_of_names(const struct mapping_planner *planner,
+                                 const struct table_rule *rule, const struct table *source);
 /* An exception mapping only ever inserts. */
 struct mapping *mapping_compile(const struct mapping_planner *planner,
                                 const struct table_rule *rule, const struct table *source,

@@ -8,6 +8,7 @@ import pytest
 from tests.rig.home import Home
 from tests.rig.instance import LINKS, Instance
 from tests.rig.network import namespaces_allowed
+from tests.rig.pipeline import Pipeline
 from tests.rig.postgres import QUICK, Server, installations, major_version
 
 
@@ -94,6 +95,12 @@ def new_instance(folder, cleanup):
 def instance(new_instance, source, target):
     """`replicate` from source to target, not yet started."""
     return new_instance(source, target)
+
+
+@pytest.fixture
+def pipeline(instance):
+    """The same, stopped after its first start, to run on a test's own TABLE and MAP lines."""
+    return Pipeline(instance)
 
 
 @pytest.fixture(params=LINKS)

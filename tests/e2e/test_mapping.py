@@ -1,0 +1,115 @@
+"""TABLE and MAP clauses between real databases, for loaded rows and for changes."""
+import random
+from decimal import Decimal
+
+from tests.rig.waiting import wait_until
+
+ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, amount numeric, note text, secret text);"
+LARGE = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 400) n)"
+
+
+def test_a_filtered_map_follows_random_changes(pipeline, source, target):
+    source.execute(f"""{ORDERS}
+        INSERT INTO orders SELECT n, n % 100, E'a\\tb' || n, 'hush' FROM generate_series(1, 300) n;
+        UPDATE orders SET note = {LARGE} WHERE id % 10 = 0""")
+    target.execute("""CREATE SCHEMA report; CREATE TABLE report.big
+        (code text PRIMARY KEY, amount numeric, gross numeric, note text, own int DEFAULT 7)""")
+    pipeline.start(
+        tables="TABLE public.orders, COLSEXCEPT (secret), WHERE (amount >= 50);",
+        maps="""MAP public.orders, TARGET report.big,
+                  COLMAP (USEDEFAULTS, code = @STRCAT ('o-', id), gross = amount * 1.19);""").wait()
+    chance = random.Random(1)
+    with source.connect() as connection:
+        for number in range(1000, 1600):
+            connection.execute(chance.choice([
+                "UPDATE orders SET amount = %(amount)s WHERE id = %(id)s",
+                "UPDATE orders SET id = %(new)s, amount = %(amount)s WHERE id = %(id)s",
+                "DELETE FROM orders WHERE id = %(id)s AND amount < %(amount)s",
+                "INSERT INTO orders VALUES (%(new)s, %(amount)s, NULL, 'hush')",
+            ]), {"id": chance.randint(1, 300), "new": number,
+                 "amount": Decimal(chance.randint(0, 9999)) / 100})
+    pipeline.wait()
+    assert target.rows("SELECT * FROM report.big ORDER BY code ") == source.rows(
+        """SELECT 'o-' || id, amount, amount * 1.19, note, 7 FROM orders
+           WHERE amount >= 50 ORDER BY 1""")
+    trail = pipeline.home.run("logdump", "dirdat/lt", "--json", "--table", "orders").stdout
+    assert "amount" in trail and "hush" not in trail
+
+
+def test_a_schema_with_partitions_is_renamed(pipeline, source, target):
+    source.execute("""CREATE TABLE days (day int PRIMARY KEY) PARTITION BY RANGE (day);
+        CREATE TABLE early PARTITION OF days FOR VALUES FROM (0) TO (10);
+        CREATE TABLE late PARTITION OF days FOR VALUES FROM (10) TO (20);
+        INSERT INTO days VALUES (1), (11)""")
+    target.execute("CREATE SCHEMA copy; CREATE TABLE copy.of_days (day int PRIMARY KEY)")
+    pipeline.start("MAP public.*, TARGET copy.of_*;").wait()
+    pipeline.apply("INSERT INTO days VALUES (2), (12); TRUNCATE early")
+    assert target.column("SELECT day FROM copy.of_days ORDER BY 1") == [11, 12]
+    assert target.value("SELECT to_regclass('public.days')") is None
+
+
+def test_a_history_has_every_change_beside_the_replica(pipeline, source, target):
+    pipeline.create(ORDERS)
+    target.execute("""CREATE TABLE log (id int, amount numeric, was numeric, op text, at timestamptz,
+                                        lsn pg_lsn, step int, who text)""")
+    pipeline.start(
+        tables="GETUPDATEBEFORES\nTABLE public.*, TOKENS (by = @GETENV ('GGENVIRONMENT', 'GROUPNAME'));",
+        maps="""MAP public.*, TARGET public.*;
+            MAP public.orders, TARGET public.log, INSERTALLRECORDS, COLMAP (USEDEFAULTS,
+              was = @BEFORE (amount), op = @GETENV ('GGHEADER', 'OPTYPE'), who = @TOKEN ('by'),
+              at = @GETENV ('GGHEADER', 'COMMITTIMESTAMP'), lsn = @GETENV ('TRANSACTION', 'CSN'),
+              step = @GETENV ('RECORD', 'SEQUENCE'));""").wait()
+    pipeline.apply("""INSERT INTO orders VALUES (1, 5); UPDATE orders SET amount = 6;
+                      DELETE FROM orders; INSERT INTO orders VALUES (2, 0)""")
+    assert target.rows("SELECT op, id, was, amount, who FROM log ORDER BY lsn, step") == [
+        ("INSERT", 1, None, 5, "ESTRAIT"), ("UPDATE", 1, 5, 6, "ESTRAIT"),
+        ("DELETE", 1, 6, 6, "ESTRAIT"), ("INSERT", 2, None, 0, "ESTRAIT")]
+    assert target.value("SELECT bool_and(now() - at BETWEEN '0' AND '5 min') FROM log")
+    assert target.column("SELECT id FROM orders") == [2]
+
+
+def test_deletes_become_flags(pipeline, target):
+    pipeline.create(ORDERS)
+    target.execute("ALTER TABLE orders ADD gone boolean")
+    pipeline.start("""IGNOREDELETES
+        MAP public.orders, TARGET public.orders, COLMAP (USEDEFAULTS, gone = 'f');
+        IGNOREINSERTS IGNOREUPDATES GETDELETES UPDATEDELETES
+        MAP public.orders, TARGET public.orders, COLMAP (USEDEFAULTS, gone = 't');""").wait()
+    pipeline.apply("INSERT INTO orders VALUES (1, 5), (2, 6); DELETE FROM orders WHERE id = 1")
+    assert target.rows("SELECT amount, gone FROM orders ORDER BY id") == [(5, True), (6, False)]
+
+
+def test_a_lookup_sees_earlier_changes_and_binds_its_values(pipeline, target):
+    pipeline.create(f"{ORDERS} CREATE TABLE names (note text PRIMARY KEY, name text)")
+    pipeline.start("""MAP public.*, TARGET public.*;
+        MAP public.orders, TARGET public.orders, COLMAP (USEDEFAULTS, secret = @GETVAL (who.name)),
+          SQLEXEC (ID who, QUERY 'SELECT name FROM public.names WHERE note = :n', PARAMS (n = note));
+        """).wait()
+    pipeline.apply("""INSERT INTO names VALUES ('it''s', 'Ann');
+                      INSERT INTO orders VALUES (1, 0, 'it''s'), (2, 0, 'other')""")
+    assert target.column("SELECT secret FROM orders ORDER BY id") == ["Ann", None]
+
+
+def test_an_event_stops_the_replicat_after_its_transaction(pipeline, source, target):
+    pipeline.create(f"{ORDERS} CREATE TABLE events (name text PRIMARY KEY)")
+    maps = """MAP public.orders, TARGET public.orders;
+        MAP public.events, TARGET public.events, FILTER (ON INSERT, name = 'halt'),
+          EVENTACTIONS (IGNORE, LOG, STOP);"""
+    pipeline.start(maps).wait()
+    source.execute("INSERT INTO events VALUES ('halt'); INSERT INTO orders VALUES (1)")
+    source.execute("INSERT INTO orders VALUES (2)")
+    stops = 2
+    wait_until(lambda: pipeline.home.events().count("RSTRAIT stopped normally") == stops, "the stop")
+    assert (target.column("SELECT id FROM orders"), target.rows("TABLE events")) == ([1], [])
+    pipeline.start(maps).wait()
+    assert target.value("SELECT count(*) FROM orders") == 2
+
+
+def test_what_cannot_be_mapped_is_named_with_its_line(pipeline):
+    pipeline.create(f"{ORDERS} CREATE TABLE more (LIKE orders INCLUDING ALL)")
+    failure = pipeline.start(tables="TABLE public.orders, COLS (id, amonut);").failure()
+    assert "estrait.prm:" in failure and "did you mean amount?" in failure
+    failure = pipeline.start("MAP public.orders, TARGET public.orders, WHERE (amount > 1);").failure()
+    assert "rstrait.prm:" in failure and "ADD TRANDATA public.orders ALLCOLS" in failure
+    failure = pipeline.start("MAP public.*, TARGET public.orders;").failure()
+    assert "would replace the rows" in failure

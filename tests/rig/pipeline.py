@@ -1,0 +1,65 @@
+"""An Extract and a Replicat in one home, with TABLE and MAP lines of the test's own."""
+import re
+from pathlib import Path
+
+from tests.rig.instance import Instance
+from tests.rig.system import Result
+from tests.rig.waiting import wait_until
+
+
+class Pipeline:
+    """`replicate` registers the groups while the source is empty. Tables that the source has at the
+    next start are loaded, and the test makes their targets.
+    """
+
+    def __init__(self, instance: Instance) -> None:
+        self.source, self.target, self.home = instance.source, instance.target, instance.sender
+        instance.start().wait()
+        instance.stop()
+        self._heads = {name: re.sub(r"(?m)^(TABLE|MAP) .*\n", "", self.parameters(name).read_text())
+                       for name in ("estrait", "rstrait")}
+        self.parameters("mgr").write_text("AUTOSTART ER *\n")
+
+    def parameters(self, name: str) -> Path:
+        return self.home.path / f"dirprm/{name}.prm"
+
+    def create(self, statements: str) -> None:
+        """Runs the statements on both sides."""
+        self.source.execute(statements)
+        self.target.execute(statements)
+
+    def start(self, maps: str = "MAP *.*, TARGET *.*;", tables: str = "TABLE *.*;") -> "Pipeline":
+        """Starts the groups, or restarts them, with these lines."""
+        self.stop()
+        for name, lines in ("estrait", tables), ("rstrait", maps):
+            self.parameters(name).write_text(f"{self._heads[name]}{lines}\n")
+        starts = self.home.events().count("Manager started")
+        self.home.start("manager")
+        wait_until(lambda: self.home.events().count("Manager started") > starts, "the Manager")
+        return self
+
+    def stop(self) -> None:
+        self.home.kill()
+
+    def wait(self) -> None:
+        self.home.wait()
+
+    def apply(self, statements: str) -> None:
+        """Runs them on the source, and waits until the target has the result."""
+        self.source.execute(statements)
+        self.wait()
+
+    def failure(self) -> str:
+        """Waits for a group to abend, and returns what `wait` then says."""
+        result: Result = self.home.run("wait", "--timeout", 30, check=False)
+        assert result.returncode == 1 and "timed out" not in result.stderr, self.home.story()
+        return result.stderr
+
+    def discards(self) -> str:
+        file = self.home.path / "dirrpt/RSTRAIT.dsc"
+        return file.read_text() if file.exists() else ""
+
+    def counter(self, name: str) -> int:
+        """One of the Replicat's."""
+        [group] = [each for each in self.home.status()["groups"] if each["name"] == "RSTRAIT"]
+        return int(group["counters"][name])
