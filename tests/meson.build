@@ -5,6 +5,7 @@ unit_tests = {
   'appliance': [cli],
   'base': [],
   'cipher': [trail],
+  'home': [home],
   'io': [io],
   'mapper': [params],
   'params': [params],

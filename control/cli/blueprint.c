@@ -6,7 +6,7 @@
 #include "control/manager/removal.h"
 #include "dataplane/base/file.h"
 #include "dataplane/trail/files.h"
-#include "drivers/driver.h"
+#include "drivers/admin.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -110,10 +110,18 @@ static bool probe(struct builder *builder, struct side *side, struct error *erro
                error_wrap(error, "%s", side->alias);
     }
     side->moved = known != NULL && strcmp(known, buffer_text(&side->description)) != 0;
-    return !side->moved || !builder->established ||
-           error_refuse(error, START_AFRESH, "%s is set up with the %s %s, not %s",
-                        home_folder(builder->home), side->alias, known,
-                        buffer_text(&side->description));
+    if (!side->moved || !builder->established)
+        return true;
+    /* After a failover or behind a proxy, it is the same database all the same. */
+    struct endpoint endpoint = {.connection = side->connection,
+                                .instance = home_instance(builder->home),
+                                .group = side->group};
+    bool is_same = false;
+    if (!driver_for(side->connection)->admin->knows(&endpoint, &is_same, error))
+        return error_wrap(error, "%s", side->alias);
+    return is_same || error_refuse(error, START_AFRESH, "%s is set up with the %s %s, not %s",
+                                   home_folder(builder->home), side->alias, known,
+                                   buffer_text(&side->description));
 }
 
 static bool store_login(struct builder *builder, struct side *side, struct error *error) {

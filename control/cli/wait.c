@@ -32,6 +32,7 @@ struct waiting {
     int64_t began, began_wall, deadline;
     int64_t last_whole; /* when nothing was last seen missing */
     bool trusted;       /* what the counters say is not an earlier run's */
+    bool loading;
     struct source *sources;
     size_t source_count;
     struct error obstacle; /* why it is not done yet */
@@ -62,8 +63,8 @@ static bool add_sources(struct waiting *waiting, const struct group_list *groups
 /* A home with no Extract asks through its collectors. */
 static bool choose_sources(struct waiting *waiting, const struct group_list *groups,
                            struct error *error) {
-    return (waiting->sources != NULL || add_sources(waiting, groups, GROUP_EXTRACT, error)) &&
-           (waiting->sources != NULL || add_sources(waiting, groups, GROUP_COLLECTOR, error));
+    return (waiting->source_count > 0 || add_sources(waiting, groups, GROUP_EXTRACT, error)) &&
+           (waiting->source_count > 0 || add_sources(waiting, groups, GROUP_COLLECTOR, error));
 }
 
 static bool has_abended(const struct waiting *waiting, const struct presence_state *state) {
@@ -116,8 +117,9 @@ static bool check_home(struct waiting *waiting, struct error *error) {
     if (!registry_list(waiting->home, &groups, error) || !choose_sources(waiting, &groups, error))
         return false;
     error_set(&waiting->obstacle, ERROR_FAILED, "%s",
-              waiting->sources != NULL ? "the target has not caught up"
-                                       : "nothing in this home captures or receives changes");
+              waiting->source_count == 0 ? "nothing in this home captures or receives changes"
+              : waiting->loading         ? "the load is not complete"
+                                         : "the target has not caught up");
     return check_groups(waiting, &groups, manager.alive, error);
 }
 
@@ -154,8 +156,7 @@ static enum outcome follow(struct waiting *waiting, struct source *source, struc
     if (source->marked && !progress.loading &&
         source_position_compare(progress.applied.source, source->mark) >= 0)
         return OUTCOME_DONE;
-    if (progress.loading && strstr(waiting->obstacle.message, "caught up") != NULL)
-        error_set(&waiting->obstacle, ERROR_FAILED, "the load is not complete");
+    waiting->loading |= progress.loading;
     if (progress.failure.code == ERROR_NONE || !waiting->trusted)
         return OUTCOME_PENDING;
     *error = progress.failure;
@@ -169,7 +170,8 @@ static bool wait_for_targets(struct waiting *waiting, struct error *error) {
                 return false;
             health_due = clock_steady() + HEALTH_INTERVAL;
         }
-        enum outcome outcome = waiting->sources != NULL ? OUTCOME_DONE : OUTCOME_PENDING;
+        waiting->loading = false;
+        enum outcome outcome = waiting->source_count > 0 ? OUTCOME_DONE : OUTCOME_PENDING;
         for (size_t i = 0; i < waiting->source_count && outcome != OUTCOME_FAILED; i++) {
             enum outcome own = follow(waiting, &waiting->sources[i], error);
             outcome = MIN(outcome, own);

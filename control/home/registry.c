@@ -208,7 +208,7 @@ bool registry_drop_output(struct home *home, const char *trail, struct error *er
 }
 
 static bool add_group(struct home *home, const struct group *group, struct error *error) {
-    struct group existing;
+    struct group existing = {0};
     if (registry_find(home, group->name, &existing, error))
         return error_refuse(error, "Delete it first, or choose another name.",
                             "%s %s already exists", group_program(existing.kind), existing.name);

@@ -14,7 +14,6 @@
 #define SIZE_LIMIT (10 * MIB)
 #define GENERATIONS 10
 #define PARAMETER_FILE_LIMIT (4 * MIB)
-#define MASK "********"
 #define SPACE " \t\r\n"
 
 /* Moves each path to the next, oldest first, and frees them. */
@@ -85,20 +84,24 @@ void report_begin(struct home *home, const char *name, const char *program) {
     report_append(home, name, &text);
 }
 
-/* The length of a word that may hold quoted parts, up to one of `ends`. */
-static size_t word_length(const char *word, const char *ends) {
-    const char *at = word;
-    for (char quote = '\0'; *at != '\0' && *at != '\n'; at++) {
-        if (quote == '\0' && strchr(ends, *at) != NULL)
+/* A value runs to a blank, or to its closing quote. Inside a quoted connection string, the quotes
+ * around a value are doubled. */
+static size_t value_length(const char *value) {
+    char quote = *value;
+    if (quote != '\'' && quote != '"')
+        return strcspn(value, SPACE);
+    size_t width = value[1] == quote ? 2 : 1;
+    const char *at = value + width;
+    while (*at != '\0' && *at != '\n') {
+        size_t run = 0;
+        while (at[run] == quote)
+            run++;
+        if (run / width % 2 == 1)
             break;
-        if (*at == '\\' && at[1] != '\0')
-            at++;
-        else if (*at == quote)
-            quote = '\0';
-        else if (quote == '\0' && (*at == '\'' || *at == '"'))
-            quote = *at;
+        bool escapes = *at == '\\' && at[1] != '\0';
+        at += escapes ? 2 : MAX(run, 1);
     }
-    return (size_t)(at - word);
+    return (size_t)(at - value) + strcspn(at, SPACE);
 }
 
 struct span {
@@ -112,7 +115,7 @@ static struct span keyword_secret(const char *at) {
         strchr(SPACE "=,&", at[start]) == NULL)
         return (struct span){0};
     start += strspn(at + start, SPACE "=,&");
-    return (struct span){start, word_length(at + start, SPACE)};
+    return (struct span){start, value_length(at + start)};
 }
 
 /* scheme://user:secret@host, or USERID user/secret@database. */
@@ -138,7 +141,7 @@ void report_mask(const char *text, struct buffer *out) {
             continue;
         }
         buffer_append(out, at, secret.start);
-        buffer_put_text(out, MASK);
+        buffer_put_text(out, REPORT_MASK);
         at += secret.start + secret.length;
     }
 }

@@ -13,5 +13,7 @@ void report_append(struct home *home, const char *name, struct buffer *text);
 void report_limit(struct home *home, const char *name);
 void report_limit_events(struct home *home);
 
+#define REPORT_MASK "********"
+
 /* Appends parameters or commands to `out` with every password replaced by stars. */
 void report_mask(const char *text, struct buffer *out);

@@ -1,7 +1,6 @@
 #include "control/manager/removal.h"
 
 #include "control/home/credentials.h"
-#include "control/home/presence.h"
 #include "control/home/registry.h"
 #include "control/workers/setup.h"
 #include "dataplane/base/log.h"
@@ -10,6 +9,7 @@
 #include <dirent.h>
 #include <ftw.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define OPEN_FOLDER_LIMIT 8
 
@@ -20,9 +20,18 @@ static bool clear_database(UNUSED void *context, const struct endpoint *endpoint
                                           : driver->remove_target(endpoint, error);
 }
 
+/* An Extract writes its state before it touches its source, and a Replicat cannot have run
+ * without parameters. */
 bool removal_from_database(struct home *home, const struct group *group, struct error *error) {
-    return (group->kind != GROUP_EXTRACT && group->kind != GROUP_REPLICAT) ||
-           setup_visit(home, group, clear_database, NULL, error);
+    AUTO_FREE char *state = setup_state_path(home, group->name);
+    AUTO_FREE char *parameters = home_parameter_path(home, group->name);
+    if ((group->kind != GROUP_EXTRACT && group->kind != GROUP_REPLICAT) ||
+        access(group->kind == GROUP_EXTRACT ? state : parameters, F_OK) != 0)
+        return true;
+    if (!setup_visit(home, group, clear_database, NULL, error))
+        return false;
+    unlink(state);
+    return true;
 }
 
 static int remove_entry(const char *path, UNUSED const struct stat *facts, UNUSED int kind,

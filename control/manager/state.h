@@ -52,6 +52,15 @@ struct manager {
     struct error failure; /* what ended the run, if anything did */
 };
 
+/* charge.c */
+/* EXTRACT, REPLICAT and so on, for messages. */
+const char *charge_program(const struct charge *charge);
+bool charge_autostarts(const struct manager *manager, const struct group *group);
+/* Publishes an end, or with NULL a plain stop, for a process that cannot do so itself. */
+void charge_record(struct manager *manager, struct charge *charge, const struct error *failure);
+/* Reads its state, and if it has ended sets when it starts again, or ends the Manager's run. */
+void charge_observe(struct manager *manager, struct charge *charge);
+
 /* supervise.c */
 /* Brings the list of groups up to date with the registry. */
 bool supervise_list(struct manager *manager, struct error *error);

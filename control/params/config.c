@@ -196,24 +196,38 @@ static bool accept(const struct problems *problems, const char *path, struct err
                   problem->place.column, problem->message);
         return error_hint(error, "Mend the file; \"strait check %s\" lists every problem.", path);
     }
+    return true;
+}
+
+static void log_notices(const struct problems *problems) {
     for (size_t i = 0; i < problems->count; i++) {
         const struct problem *notice = &problems->items[i];
         log_info(EVENT_GENERAL, "%s:%d:%d: %s", notice->place.file, notice->place.line,
                  notice->place.column, notice->message);
     }
-    return true;
 }
 
-struct config *config_load(const char *home, const char *path, struct error *error) {
+static struct config *load(const char *home, const char *path, bool logging, struct error *error) {
     AUTO_BUFFER text = {0};
     if (!file_read(path, PARAMS_FILE_LIMIT, &text, error))
         return NULL;
     CLEANUP(problems_free) struct problems problems = {0};
     struct config *config = config_parse(home, path, buffer_text(&text), text.size, &problems);
-    if (accept(&problems, path, error))
-        return config;
-    config_free(config);
-    return NULL;
+    if (!accept(&problems, path, error)) {
+        config_free(config);
+        return NULL;
+    }
+    if (logging)
+        log_notices(&problems);
+    return config;
+}
+
+struct config *config_load(const char *home, const char *path, struct error *error) {
+    return load(home, path, true, error);
+}
+
+struct config *config_inspect(const char *home, const char *path, struct error *error) {
+    return load(home, path, false, error);
 }
 
 void config_free(struct config *config) {

@@ -158,6 +158,8 @@ struct config {
 /* Reads a file of a home, logging its notices; the error is its first problem, as
  * file:line:column: message. */
 struct config *config_load(const char *home, const char *path, struct error *error);
+/* The same without logging, for whoever is not about to run on it. */
+struct config *config_inspect(const char *home, const char *path, struct error *error);
 /* Reads `size` bytes as the file `path`, and adds all that is wrong with them to `problems`. The
  * result is fit to run only if they are all notices. With a NULL home, no file is included. */
 struct config *config_parse(const char *home, const char *path, const char *text, size_t size,

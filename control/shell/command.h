@@ -91,6 +91,8 @@ bool line_for_each(struct line *line, const struct group_list *groups, group_act
 /* Opens the home if need be; with `create`, makes it. */
 bool session_open_home(struct session *session, bool create, struct error *error);
 void session_execute(struct session *session, const char *text);
+/* Appends a command as it may be logged or remembered. */
+void session_mask(const char *text, struct buffer *out);
 /* Shows and counts a failure. */
 void session_fail(struct session *session, const struct error *error);
 /* True unless a person at a terminal declines. */

@@ -128,8 +128,10 @@ static bool read_extract(struct line *line, struct group *group, struct error *e
     if (!line_word(line, "an Extract's name", &name, error) ||
         !group_name_parse(name, upper, error))
         return false;
+    /* DBLOGIN has named the database already. */
+    bool with = line_accept(line, "WITH");
     line_accept(line, "DATABASE");
-    if (!line_end(line, error))
+    if ((with && !line_word(line, "a database", &name, error)) || !line_end(line, error))
         return false;
     if (!registry_find(line->home, upper, group, error)) {
         *group = (struct group){.kind = GROUP_EXTRACT};

@@ -148,18 +148,17 @@ static bool has_left_traces(struct home *home, const struct group *group) {
     AUTO_FREE char *state = setup_state_path(home, group->name);
     struct presence_state presence;
     presence_read(home, group->name, &presence);
-    return group->kind == GROUP_EXTRACT
-               ? access(state, F_OK) == 0
-               : presence.status.has_run || position_current(home, group).trail.identity != 0;
+    if (group->kind != GROUP_REPLICAT)
+        return access(state, F_OK) == 0;
+    return presence.status.has_run || position_current(home, group).trail.identity != 0;
 }
 
-/* The group's own login is tried first, then DBLOGIN's. */
+/* With the group's own login, or DBLOGIN's if it has no parameters. */
 static bool clear_database(struct line *line, const struct group *group, struct error *error) {
-    if (removal_from_database(line->home, group, error))
-        return true;
     AUTO_FREE char *parameters = home_parameter_path(line->home, group->name);
-    if (line->session->connection != NULL && access(parameters, F_OK) != 0)
-        return database_clear(line, group->name, group->kind, error);
+    if (access(parameters, F_OK) == 0 ? removal_from_database(line->home, group, error)
+                                      : database_clear(line, group->name, group->kind, error))
+        return true;
     error_wrap(error, "cannot remove the %s of %s",
                group->kind == GROUP_EXTRACT ? "replication slot" : "checkpoint", group->name);
     return error_hint(error, "End the command with ! to delete the group all the same.");
@@ -234,7 +233,7 @@ bool command_add_trail(struct line *line, struct error *error) {
     if (!registry_update(line->home, &writer, error))
         return false;
     printf("%s %s.\n", remote ? "RMTTRAIL" : "EXTTRAIL",
-           line->command->name[1] == 'D' ? "added" : "altered");
+           strncmp(line->command->name, "ADD", 3) == 0 ? "added" : "altered");
     return true;
 }
 

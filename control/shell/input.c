@@ -1,5 +1,4 @@
 /* Where commands come from: a terminal with editing and history, a pipe, or an OBEY file. */
-#include "control/home/report.h"
 #include "control/shell/command.h"
 
 #include <ctype.h>
@@ -64,7 +63,7 @@ static bool read_line(FILE *file, size_t room, struct buffer *text, struct error
 static void run_gathered(struct session *session, struct buffer *command) {
     if (command->size > 0 && session->depth > 0) {
         AUTO_BUFFER masked = {0};
-        report_mask(buffer_text(command), &masked);
+        session_mask(buffer_text(command), &masked);
         printf("%s%s\n", next_prompt(session).text, buffer_text(&masked));
     }
     session_execute(session, buffer_text(command));
@@ -163,7 +162,7 @@ static char *history_path(const struct session *session) {
 
 static void remember(const struct session *session, const char *command) {
     AUTO_BUFFER masked = {0};
-    report_mask(command, &masked);
+    session_mask(command, &masked);
     add_history(buffer_text(&masked));
     AUTO_FREE char *path = history_path(session);
     if (path != NULL)

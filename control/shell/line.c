@@ -149,7 +149,7 @@ bool line_groups(struct line *line, bool with_tasks, struct group_list *groups,
 bool line_group(struct line *line, enum group_types types, struct group *group,
                 struct error *error) {
     AUTO_GROUPS found = {0};
-    if (!find_groups(line, types, true, &found, error))
+    if (!find_groups(line, types, true, &found, error) || found.count == 0)
         return false;
     *group = found.items[0];
     line->at -= found.count > 1;

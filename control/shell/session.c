@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <strings.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 bool session_open_home(struct session *session, bool create, struct error *error) {
@@ -21,6 +22,16 @@ bool session_open_home(struct session *session, bool create, struct error *error
     AUTO_FREE char *events = home_path(home, "ggserr.log");
     log_open("GGSCI", events, NULL);
     return true;
+}
+
+/* What follows PASSWORD's word may be the rest of a password that lacks its quotes. */
+void session_mask(const char *text, struct buffer *out) {
+    report_mask(text, out);
+    const char *mask = strstr(buffer_text(out), " " REPORT_MASK " ");
+    if (mask != NULL) {
+        out->size = (size_t)(mask - buffer_text(out));
+        buffer_put_text(out, " " REPORT_MASK " ...");
+    }
 }
 
 void session_fail(struct session *session, const struct error *error) {
@@ -105,7 +116,7 @@ static bool execute(struct line *line, struct error *error) {
     line->home = session->home;
     if ((line->command->flags & COMMAND_LOGGED) != 0) {
         AUTO_BUFFER masked = {0};
-        report_mask(line->text, &masked);
+        session_mask(line->text, &masked);
         log_info(EVENT_COMMAND, "Command from user %u: %s", getuid(), buffer_text(&masked));
     }
     return line->command->run(line, error);
@@ -117,6 +128,9 @@ void session_execute(struct session *session, const char *text) {
     if (!execute(&line, &error))
         session_fail(session, &error);
     fflush(stdout);
+    /* A Manager that this shell started is its child, and may have ended. */
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
     arena_free(&line.arena);
 }
 

@@ -17,7 +17,8 @@ static struct config *name_task_trail(struct config *config) {
     return config;
 }
 
-struct config *setup_config(struct home *home, const struct group *group, struct error *error) {
+static struct config *load(struct home *home, const struct group *group, bool logging,
+                           struct error *error) {
     char name[GROUP_NAME_SIZE];
     if (!group_pump_owner(group, name))
         memcpy(name, group->name, sizeof name);
@@ -27,7 +28,8 @@ struct config *setup_config(struct home *home, const struct group *group, struct
         error_hint(error, "Write it with EDIT PARAMS %s in ggsci.", name);
         return NULL;
     }
-    struct config *config = config_load(home_folder(home), path, error);
+    struct config *config =
+        (logging ? config_load : config_inspect)(home_folder(home), path, error);
     if (config == NULL)
         return NULL;
     enum config_kind kind = group->kind == GROUP_REPLICAT ? CONFIG_REPLICAT : CONFIG_EXTRACT;
@@ -37,6 +39,15 @@ struct config *setup_config(struct home *home, const struct group *group, struct
     error_hint(error, "Begin it with the line %s %s.", group_program(group->kind), name);
     config_free(config);
     return NULL;
+}
+
+struct config *setup_config(struct home *home, const struct group *group, struct error *error) {
+    return load(home, group, false, error);
+}
+
+struct config *setup_config_to_run(struct home *home, const struct group *group,
+                                   struct error *error) {
+    return load(home, group, true, error);
 }
 
 static const char *either(const char *first, const char *second) {

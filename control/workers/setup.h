@@ -7,6 +7,9 @@
 
 /* Loads the group's parameter file, and refuses one that is written for another group. */
 struct config *setup_config(struct home *home, const struct group *group, struct error *error);
+/* The same for the group itself, which logs the file's notices. */
+struct config *setup_config_to_run(struct home *home, const struct group *group,
+                                   struct error *error);
 /* A login as a connection string, with USERIDALIAS looked up. `config` may be NULL. The result
  * holds secrets, and the caller frees it. */
 char *setup_connection(struct home *home, const struct login *login, const struct config *config,

@@ -120,7 +120,7 @@ static bool prepare(struct worker *worker, struct error *error) {
     if (!registry_find(worker->home, name, group, error))
         return false;
     if (group->kind != GROUP_COLLECTOR) {
-        worker->config = setup_config(worker->home, group, error);
+        worker->config = setup_config_to_run(worker->home, group, error);
         if (worker->config == NULL)
             return false;
     }

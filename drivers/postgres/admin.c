@@ -4,6 +4,7 @@
 #include "drivers/postgres/capture/check.h"
 #include "drivers/postgres/capture/setup.h"
 #include "drivers/postgres/lsn.h"
+#include "drivers/postgres/sql.h"
 
 #include <unistd.h>
 
@@ -94,6 +95,20 @@ static bool enrol(const struct endpoint *source, const char *state_path, struct 
                        : create_slot(connection, source, &tables, state_path, &state, error);
 }
 
+static bool knows(const struct endpoint *endpoint, bool *known, struct error *error) {
+    AUTO_CONNECTION *connection =
+        connection_open(endpoint->connection, CONNECTION_PLAIN, NULL, error);
+    bool has_checkpoints;
+    if (connection == NULL || !schema_has(connection, "checkpoints", &has_checkpoints, error))
+        return false;
+    AUTO_FREE char *sql = sql_make(
+        "SELECT FROM pg_replication_slots WHERE slot_name = $1 AND database = current_database()%s",
+        has_checkpoints ? " UNION ALL SELECT FROM strait.checkpoints WHERE owner = $1" : "");
+    AUTO_RESULT *found = connection_query(connection, error, sql, owner_name(endpoint).text);
+    *known = PQntuples(found) > 0;
+    return found != NULL;
+}
+
 static bool read_standing(const struct endpoint *source, struct source_standing *standing,
                           struct error *error) {
     AUTO_CONNECTION *connection = connect_source(source, error);
@@ -160,6 +175,7 @@ static bool write_position(const struct endpoint *target, const struct mark *mar
 const struct admin_driver postgres_admin = {
     .visit_tables = visit_tables,
     .enrol = enrol,
+    .knows = knows,
     .read_standing = read_standing,
     .visit_transactions = visit_transactions,
     .read_position = read_position,

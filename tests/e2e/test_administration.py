@@ -174,9 +174,29 @@ def test_an_administrators_week(sites, source, target, cleanup):
     wait_until(lambda: near.group("PSHOP")["target_error"] is None, "the news")
     near.home.wait()
 
+    # A full discard file stops the Replicat, which loses nothing and goes on once there is room.
+    parameters = far.home.path / "dirprm/rshop.prm"
+    discarding = "REPERROR (DEFAULT, DISCARD)\nDISCARDFILE ./dirrpt/r.dsc, APPEND, MAXBYTES 1000\n"
+    parameters.write_text(parameters.read_text().replace("MAP", f"{discarding}MAP"))
+    far("STOP rshop\nSTART rshop")
+    target.execute("INSERT INTO refunds SELECT generate_series(10, 29)")
+    for number in range(10, 30):
+        source.execute("INSERT INTO refunds VALUES (%s)", number)
+    assert "r.dsc" in far.await_state("RSHOP", "ABENDED")["error"]["message"]
+    parameters.write_text(parameters.read_text().replace("MAXBYTES 1000", "MEGABYTES 1"))
+    far("START rshop")
+    wait_until(lambda: near.group("PSHOP")["target_error"] is None, "the news")
+    near.home.wait()
+    assert far.group("RSHOP")["state"] == "RUNNING"
+    far("STOP rshop")
+    parameters.write_text(parameters.read_text().replace("DISCARD)", "ABEND)"))
+    far("START rshop")
+
     # Purging never passes a stopped reader.
     near("STOP pshop")
-    near("SEND eshop, ROLLOVER\n" * 3)
+    near("SEND eshop, ROLLOVER\nSEND eshop, ROLLOVER\nSTOP eshop\nALTER eshop, ETROLLOVER")
+    near("START eshop")
+    wait_until(lambda: 3 in trail_files(near, "lt"), "the new epoch")
     assert trail_files(near, "lt") == [0, 1, 2, 3]
     near("START pshop")
     wait_until(lambda: trail_files(near, "lt") == [2, 3], "purging")
@@ -301,6 +321,34 @@ def test_an_extract_skips_ahead_and_rolls_over(local, source, target):
     assert "gap" in local.refusal("START eshop")
 
 
+def test_an_extract_writes_several_trails_and_a_replicat_ends_at_runtime(local, source, target):
+    refunds = "CREATE TABLE refunds (id int PRIMARY KEY)"
+    local("STOP ER *")
+    source.execute(refunds)
+    target.execute(refunds)
+    local.parameters("eshop", f"""
+        EXTRACT eshop
+        SOURCEDB '{source.uri}'
+        EXTTRAIL ./dirdat/lt
+        TABLE public.orders;
+        EXTTRAIL ./dirdat/l2
+        TABLE public.refunds;
+        """)
+    local.parameters("rtwo", f"""
+        REPLICAT rtwo
+        TARGETDB '{target.uri}'
+        END RUNTIME
+        MAP public.*, TARGET public.*;
+        """)
+    local("ADD EXTTRAIL ./dirdat/l2, EXTRACT eshop\nADD REPLICAT rtwo, EXTTRAIL ./dirdat/l2")
+    local("START ?shop")
+    source.execute("INSERT INTO orders VALUES (1); INSERT INTO refunds VALUES (1)")
+    assert "RTWO" in local.home.run("wait", "--timeout", "0.3", check=False).stderr
+    local("START rtwo")
+    local.await_event("REPLICAT RTWO stopped normally")
+    assert row_differences(source, target) == []
+
+
 def test_open_transactions_are_shown_and_warned_of(local, source):
     assert "No transactions found" in local("SEND eshop, SHOWTRANS")
     with source.connect(autocommit=False) as connection:
@@ -366,10 +414,13 @@ def test_an_extract_sends_without_a_pump(sites, source, target):
         insert(source, row)
         near("START direct")
         near.home.wait()
+        far.parameters("mgr", (far.home.path / "dirprm/mgr.prm").read_text() + ", MAXMBITS 900")
+        far("REFRESH MGR")
         assert near("INFO ALL").count("EXTRACT") == 1
         near("STOP direct")
         assert {group["state"] for group in near.home.status()["groups"]} == {"STOPPED"}
     assert ids(target) == [1, 2]
+    assert far.home.events().count("listening on") == 2, "new settings restart the link, once"
 
 
 @pytest.mark.parametrize("route", ["RMTTASK", "RMTFILE", "EXTFILE"])
