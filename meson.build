@@ -4,6 +4,10 @@ project('strait', 'c', version: '0.1.0', license: 'MIT', meson_version: '>= 1.0'
 add_project_arguments('-D_GNU_SOURCE', '-DSTRAIT_VERSION="@0@"'.format(meson.project_version()),
   language: 'c')
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 # Every include names its file from the top of the tree.
 root = include_directories('.')
 

@@ -84,7 +84,7 @@ def test_requests_and_progress_cross_both_ways(new_pair, cleanup, transport):
     receiver.stand_in(cleanup, "replicat", "R", "rt")
     pair.launch()
     sender.await_phase("P", "RUNNING")
-    large = {"request": "target.check", "text": "é" * 4_000_000, "applied": 77}
+    large = {"request": "target.check", "text": "é" * 100_000, "applied": 77}
     assert sender.ask("P", **large) == large
     wait_until(lambda: sender.show("P")["applied"] == 77)
     assert receiver.ask("CRT", request="source.mark") == {"request": "source.mark"}
@@ -92,6 +92,15 @@ def test_requests_and_progress_cross_both_ways(new_pair, cleanup, transport):
         sender.ask("P", request="target.check", fail="no such thing")
     with pytest.raises(CommandError, match="does not carry"):
         sender.ask("P", request="source.mark")
+
+
+def test_a_request_of_16_mib_crosses(new_pair, cleanup):
+    pair = new_pair("quic")
+    pair.receiver.stand_in(cleanup, "replicat", "R", "rt")
+    pair.launch()
+    pair.sender.await_phase("P", "RUNNING")
+    largest = {"request": "target.check", "text": "x" * (16 << 20)}
+    assert pair.sender.ask("P", **largest) == largest
 
 
 @everywhere

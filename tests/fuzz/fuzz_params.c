@@ -2,9 +2,7 @@
 #include "control/params/config.h"
 #include "control/params/words.h"
 #include "dataplane/flow/mapper.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data,
-                           size_t size); // NOLINT(readability-identifier-naming)
+#include "tests/fuzz/fuzz.h"
 
 static bool accept_record(UNUSED void *context, UNUSED const struct mapping *mapping,
                           UNUSED const struct record *record, UNUSED struct error *error) {
@@ -40,8 +38,7 @@ static void map_changes(const struct selection *selection) {
     catalog_free(catalog);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data,
-                           size_t size) { // NOLINT(readability-identifier-naming)
+int fuzz_one(const uint8_t *data, size_t size) {
     struct problems problems = {0};
     /* With no home, no file is included. */
     struct config *config = config_parse(NULL, "fuzz.prm", (const char *)data, size, &problems);

@@ -57,7 +57,8 @@ static bool has_writer(struct world *world, struct host *host) {
 
 static void make_frame(struct world *world, struct mark end, struct buffer *bytes) {
     if (end.trail.identity == 0 || end.trail.offset >= world->file_size) {
-        struct mark start = {.trail = {IDENTITY, 0, end.trail.file + (end.trail.identity != 0)}};
+        struct mark start = {
+            .trail = {.identity = IDENTITY, .file = end.trail.file + (end.trail.identity != 0)}};
         frame_encode_file(bytes, &start, end.trail.offset);
         return;
     }
