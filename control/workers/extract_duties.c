@@ -115,8 +115,14 @@ static bool register_outputs(struct worker *worker, struct error *error) {
     for (size_t i = 0; i < config->output_count; i++)
         if (!register_output(worker, &config->outputs[i], &known, error))
             return false;
-    AUTO_FREE char *name = memory_text(worker->group.name);
-    return registry_find(worker->home, name, &worker->group, error);
+    /* The name is left alone, since the threads that answer requests read it. */
+    struct group fresh;
+    if (!registry_find(worker->home, worker->group.name, &fresh, error))
+        return false;
+    memcpy(worker->group.output, fresh.output, sizeof fresh.output);
+    memcpy(worker->group.remote, fresh.remote, sizeof fresh.remote);
+    worker->group.file_size = fresh.file_size;
+    return true;
 }
 
 static bool forget_source(struct worker *worker, struct error *error) {

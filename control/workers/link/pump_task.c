@@ -25,7 +25,7 @@ struct pump_task {
     int64_t dial_time;
     struct pump pump;
     struct mark durable; /* the last that any connection has heard */
-    bool has_delivered;
+    bool has_delivered, only_encrypted;
     int64_t checkpoint_time;
 
     /* An errand's, while one runs. */
@@ -102,7 +102,7 @@ static bool dial(struct pump_task *self, int64_t now, struct error *error) {
                                    .remote_trail = self->output->trail,
                                    .sender = self->sender,
                                    .has_delivered = self->has_delivered,
-                                   .only_encrypted = task->worker->config->extract.encrypt,
+                                   .only_encrypted = self->only_encrypted,
                                    .throttle = &task->link->throttle,
                                    .counters = task->worker->counters};
     pump_begin(&self->pump, &options, task_channel(task, (struct channel){.stream = stream}));
