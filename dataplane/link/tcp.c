@@ -21,7 +21,7 @@ struct connection {
     bool dialling;           /* TCP's own handshake is under way */
     bool readable, writable; /* as far as is known */
     bool finished;           /* released, and everything is sent */
-    int64_t deadline;        /* for dialling or lingering, or 0 */
+    int64_t deadline;        /* for dialling, a dialler's handshake or lingering, or 0 */
 };
 
 struct tcp {
@@ -89,7 +89,7 @@ static void finish_dialling(struct tcp *tcp, struct connection *connection, int6
     else if (now < connection->deadline)
         return;
     connection->dialling = false;
-    connection->deadline = 0;
+    connection->deadline = now + STREAM_SILENCE_LIMIT;
     if (cause != 0)
         stream_lose(&connection->stream, "cannot connect: %s", strerror(cause));
     else
@@ -131,6 +131,8 @@ static void fail(struct connection *connection, int result) {
 
 static void shake_hands(struct connection *connection) {
     int result = gnutls_handshake(connection->handshake.session);
+    if (result != GNUTLS_E_AGAIN)
+        connection->deadline = 0;
     if (result == 0)
         handshake_finish(&connection->handshake);
     else if (result != GNUTLS_E_AGAIN)
@@ -166,6 +168,9 @@ static void tcp_receive(struct transport *transport, int64_t now) {
             finish_dialling(tcp, connection, now);
         if (stream->state == STREAM_CONNECTING && connection->readable && connection->writable)
             shake_hands(connection);
+        if (stream->state == STREAM_CONNECTING && connection->deadline != 0 &&
+            now >= connection->deadline)
+            stream_lose(&connection->stream, "the other end does not answer");
         if (stream->state == STREAM_OPEN)
             read_records(connection);
     }

@@ -8,6 +8,7 @@ import stat
 import pytest
 
 from tests.rig.faults import flip_a_bit
+from tests.rig.home import program
 from tests.rig.link import FAR, NEAR, TRANSPORTS, Host, Pair
 from tests.rig.network import INTERFACE, namespaces_allowed
 from tests.rig.system import CommandError, run
@@ -387,3 +388,27 @@ def test_a_remote_trail_is_not_cut_if_the_source_has_purged_the_file(new_pair):
 
     wait_until(refusal)
     assert len(pair.receiver.files("rt")) == 3
+
+
+def test_a_pump_with_encrypttrail_sends_no_plain_frame(new_pair):
+    pair = new_pair()
+    parameters = pair.sender.path / "dirprm/p.prm"
+    parameters.write_text(parameters.read_text().replace("PASSTHRU", "PASSTHRU\nENCRYPTTRAIL"))
+    pair.sender.fill(1)
+    pair.launch()
+    assert "is not encrypted" in pair.sender.await_phase("P", "ABENDED")["error"]
+    assert pair.receiver.trail_bytes("rt") < 1000
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the other memif tests show it")
+def test_memif_needs_no_privilege(new_pair):
+    pair = new_pair("memif")
+    pair.sender.fill(5)
+    shutil.copy(program("strait-link"), pair.folder)
+    run("chown", "-R", "nobody", pair.folder)
+    for host in pair.sender, pair.receiver:
+        host.wrapper = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+        host.program = pair.folder / "strait-link"
+    pair.launch()
+    pair.await_copy()
+    assert pair.sender.output() + pair.receiver.output() == ""

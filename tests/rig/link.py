@@ -43,11 +43,12 @@ class Host(Home):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.key = path / "link.key"
+        self.program = program("strait-link")
         self.tool("make")
 
     def _command(self, verb: str, arguments: tuple[Word, ...]) -> list[Word]:
         if verb == "link":
-            return [*self.wrapper, program("strait-link"), "--home", self.path]
+            return [*self.wrapper, self.program, "--home", self.path]
         return super()._command(verb, arguments)
 
     def tool(self, *arguments: Word, **options: Any) -> Result:

@@ -182,6 +182,8 @@ static bool configure(struct pump_task *self, struct error *error) {
                             "give it one RMTHOST and one RMTTRAIL, and add a pump for each "
                             "further trail",
                             "pump %s does not name exactly one remote trail", worker->group.name);
+    /* An Extract's own pump shares its parameters, and may still hold frames from before. */
+    self->only_encrypted = config->encrypt && !group_pump_owner(&worker->group, owner);
     text_format(self->sender, sizeof self->sender, "%s of instance %s", worker->group.name,
                 home_instance(worker->home));
     if (!home_read_checkpoint(worker->home, worker->group.name, &self->checkpoint, error))
