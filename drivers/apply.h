@@ -59,6 +59,9 @@ struct apply_driver {
     /* For mapping. They are NULL where the target is not a database. */
     bool (*describe)(struct apply *apply, const struct table *named, const struct table **found,
                      struct error *error);
+    /* Creates or widens a table of changes, in the open transaction. */
+    bool (*provide)(struct apply *apply, const struct table *table, enum history_kind kind,
+                    struct error *error);
     /* Runs a query after all that has been given, in the same transaction. */
     bool (*look_up)(struct apply *apply, const char *query, const struct value *parameters,
                     size_t count, struct arena *arena, struct lookup_row *row, struct error *error);

@@ -61,5 +61,8 @@ struct driver {
     bool (*parse_position)(const char *text, struct source_position *position);
 };
 
+/* With this before it, a connection string is the path of a folder for JSON lines. */
+#define JSONL_SCHEME "jsonl:"
+
 /* The driver that serves a connection string. */
 const struct driver *driver_for(const char *connection);

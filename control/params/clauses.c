@@ -2,6 +2,7 @@
 #include "control/params/formula.h"
 #include "control/params/grammar.h"
 #include "dataplane/base/map.h"
+#include "dataplane/flow/mapping.h"
 
 #define CLAUSE(field) offsetof(struct rule_draft, clauses.field)
 
@@ -131,6 +132,37 @@ static KEYWORD_READER(read_exception_map) {
            phrase_expect_symbol(&parser->phrase, ')');
 }
 
+static KEYWORD_READER(read_history) {
+    parser->draft->clauses.history = HISTORY_TABLE + parser->match.variant;
+    return true;
+}
+
+/* HISTORY and JOURNAL stand for INSERTALLRECORDS and these columns, after any of the line's own. */
+static bool expand_history(struct parser *parser, struct rule_draft *draft) {
+    static const char columns[] =
+        "strait_operation = @GETENV ('GGHEADER', 'OPTYPE'),"
+        "strait_image = @GETENV ('GGHEADER', 'BEFOREAFTERINDICATOR'),"
+        "strait_time = @GETENV ('GGHEADER', 'COMMITTIMESTAMP'),"
+        "strait_position = @GETENV ('GGHEADER', 'LOGPOSITION'),"
+        "strait_sequence = @GETENV ('RECORD', 'SEQUENCE'),"
+        "strait_xid = @GETENV ('TRANSACTION', 'XID')";
+    if (!rule_renames(&draft->rule))
+        return phrase_fail(&parser->phrase, "HISTORY and JOURNAL need a TARGET of another name");
+    struct phrase line = parser->phrase;
+    struct lexemes lexemes =
+        lexer_split(line.arena, "HISTORY", columns, strlen(columns), line.problems);
+    CLEANUP(map_free) struct map seen = {0};
+    parser->phrase = phrase_over(line.arena, lexemes, line.problems);
+    while (!phrase_at_end(&parser->phrase) &&
+           read_assignment(parser, &draft->clauses.columns, &seen))
+        phrase_pass_commas(&parser->phrase);
+    parser->phrase = line;
+    free((void *)lexemes.items);
+    draft->clauses.use_defaults |= !draft->clauses.has_column_map;
+    draft->clauses.has_column_map = draft->rule.switches.insert_all = true;
+    return true;
+}
+
 static KEYWORD_READER(pass_group) {
     return phrase_pass_group(&parser->phrase);
 }
@@ -154,6 +186,8 @@ const struct keyword rule_clauses[] = {
      .help = "Stores values with each record, for @TOKEN further on"},
     {"INSERTALLRECORDS NOINSERTALLRECORDS", SWITCH(insert_all),
      .help = "As the parameter, for this line"},
+    {"HISTORY JOURNAL", read_history, .scopes = IN_REPLICAT,
+     .help = "Creates the target, and records every change in it; see history.md"},
     {"HANDLECOLLISIONS NOHANDLECOLLISIONS", SWITCH(handle_collisions), .scopes = IN_REPLICAT,
      .help = "As the parameter, for this line"},
     {"INSERTMISSINGUPDATES NOINSERTMISSINGUPDATES", SWITCH(insert_missing_updates),
@@ -233,7 +267,8 @@ bool parse_clauses(struct parser *parser, struct table_rule *rule) {
     draft.rule = *rule;
     draft.is_exception = outer != NULL;
     parser->draft = &draft;
-    bool parsed = parse_options(parser, rule_clauses, &draft);
+    bool parsed = parse_options(parser, rule_clauses, &draft) &&
+                  (draft.clauses.history == HISTORY_NONE || expand_history(parser, &draft));
     parser->draft = outer;
     *rule = draft.rule;
     if (!parsed)

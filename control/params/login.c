@@ -2,6 +2,7 @@
 
 #include "control/params/lexer.h"
 #include "dataplane/base/file.h"
+#include "drivers/driver.h"
 
 #include <ctype.h>
 #include <unistd.h>
@@ -127,7 +128,10 @@ static bool is_uri(const char *text) {
 
 static bool put_database(struct buffer *out, const char *database, const struct config *config,
                          const char *home, struct error *error) {
-    if (is_uri(database) || strchr(database, '=') != NULL || database[0] == '\0') {
+    size_t scheme = strlen(JSONL_SCHEME);
+    if (strncmp(database, JSONL_SCHEME, scheme) == 0 && database[scheme] != '/') {
+        buffer_printf(out, JSONL_SCHEME "%s/%s", home, database + scheme);
+    } else if (is_uri(database) || strchr(database, '=') != NULL || database[0] == '\0') {
         buffer_put_text(out, database);
     } else if (strchr(database, '@') != NULL) {
         put_address(out, database);

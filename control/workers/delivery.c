@@ -31,6 +31,12 @@ static bool look_up(void *context, const struct lookup *lookup, const struct val
                                      lookup->parameters.count, arena, row, error);
 }
 
+static bool provide(void *context, const struct mapping *mapping, struct error *error) {
+    struct delivery *delivery = context;
+    return delivery->driver->provide(delivery->apply, mapping->target, mapping->clauses->history,
+                                     error);
+}
+
 struct table_counters *delivery_counters(struct delivery *delivery, const struct table *target) {
     const struct table *source = target;
     if (target->number < delivery->source_count && delivery->sources[target->number] != NULL)
@@ -93,25 +99,22 @@ void delivery_free(struct delivery *delivery) {
     free(delivery);
 }
 
-static void forget(struct delivery *delivery) {
-    delivery->discards.waiting.size = delivery->discarded_count = 0;
-    if (delivery->guard != NULL)
-        guard_reset(delivery->guard);
-}
-
 void delivery_attach(struct delivery *delivery, struct apply *apply) {
     const struct worker *worker = delivery->worker;
     delivery->apply = apply;
-    forget(delivery);
+    delivery->discards.waiting.size = delivery->discarded_count = 0;
+    if (delivery->guard != NULL)
+        guard_reset(delivery->guard);
     mapper_free(delivery->mapper);
     delivery->mapper = mapper_new(&(struct mapper_options){
         .selection = &worker->endpoint.selection,
         .catalog = delivery->catalog,
         .group = worker->group.name,
-        .format_position = driver_for(worker->endpoint.connection)->format_position,
+        .format_position = driver_for("")->format_position,
         .emit = emit,
         .describe = delivery->driver->describe != NULL ? describe : NULL,
         .look_up = delivery->driver->look_up != NULL ? look_up : NULL,
+        .provide = delivery->driver->provide != NULL ? provide : NULL,
         .discard = discard,
         .context = delivery,
     });
@@ -155,14 +158,13 @@ bool delivery_pause(struct delivery *delivery, struct error *error) {
 }
 
 bool delivery_abandon(struct delivery *delivery, struct error *error) {
-    forget(delivery);
-    mapper_begin(delivery->mapper, NULL, delivery->position);
+    delivery_attach(delivery, delivery->apply);
     return delivery->driver->abandon(delivery->apply, error);
 }
 
 bool delivery_rewind(struct delivery *delivery, struct error *error) {
-    forget(delivery);
-    mapper_begin(delivery->mapper, NULL, delivery->position);
+    /* A new mapper also creates again the tables that the rollback takes away. */
+    delivery_attach(delivery, delivery->apply);
     return delivery->guard != NULL ? guard_rewind(delivery->guard, error)
                                    : delivery->driver->rewind(delivery->apply, error);
 }

@@ -6,6 +6,11 @@ int source_position_compare(struct source_position a, struct source_position b) 
     return memcmp(a.bytes, b.bytes, sizeof a.bytes);
 }
 
+uint64_t source_position_offset(struct source_position position) {
+    struct scan scan = scan_over(position.bytes + sizeof(uint64_t), sizeof(uint64_t));
+    return scan_big(&scan, sizeof(uint64_t));
+}
+
 int trail_position_compare(struct trail_position a, struct trail_position b) {
     if (a.file != b.file)
         return a.file < b.file ? -1 : 1;

@@ -27,6 +27,8 @@ struct mark {
 };
 
 int source_position_compare(struct source_position a, struct source_position b);
+/* Its low eight bytes, for where a number is wanted. */
+uint64_t source_position_offset(struct source_position position);
 /* By file, offset and index; the caller compares identities. */
 int trail_position_compare(struct trail_position a, struct trail_position b);
 

@@ -47,7 +47,15 @@ struct event_actions {
     bool ignore, discard, log, warn, stop, abort;
 };
 
+/* A table of changes that Strait creates and keeps in step with its source's columns. */
+enum history_kind {
+    HISTORY_NONE,
+    HISTORY_TABLE,
+    HISTORY_JOURNAL, /* with subscribers */
+};
+
 struct clauses {
+    enum history_kind history;
     struct column_list kept, dropped, key; /* COLS, COLSEXCEPT, KEYCOLS */
     const struct filter *filters;
     size_t filter_count;

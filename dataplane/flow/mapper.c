@@ -83,21 +83,31 @@ static size_t choose_rules(struct arena *arena, const struct selection *selectio
     return count;
 }
 
+static const char *find_lack(const struct mapper_options *options, const struct clauses *clauses) {
+    if (clauses->lookup_count > 0 && options->look_up == NULL)
+        return "SQLEXEC";
+    if (clauses->history != HISTORY_NONE && options->provide == NULL)
+        return "HISTORY or JOURNAL";
+    return clauses->events.discard && options->discard == NULL ? "EVENTACTIONS (DISCARD)" : NULL;
+}
+
 static struct mapping *compile(struct mapper *mapper, const struct table_rule *rule,
                                const struct table *table, bool is_exception, struct error *error) {
     const struct mapper_options *options = &mapper->options;
-    const struct clauses *clauses = rule->clauses;
-    if (clauses != NULL && ((clauses->lookup_count > 0 && options->look_up == NULL) ||
-                            (clauses->events.discard && options->discard == NULL))) {
+    const char *lack = rule->clauses != NULL ? find_lack(options, rule->clauses) : NULL;
+    if (lack != NULL) {
         error_refuse(error,
                      "Put the clause in a MAP line of a Replicat that applies to a database.",
-                     "%s: this group cannot do %s", rule->place,
-                     clauses->lookup_count > 0 ? "SQLEXEC" : "EVENTACTIONS (DISCARD)");
+                     "%s: this group cannot do %s", rule->place, lack);
         return NULL;
     }
     struct mapping_planner planner = {&mapper->arena, options->catalog, options->describe,
                                       options->context};
-    return mapping_compile(&planner, rule, table, is_exception, error);
+    struct mapping *mapping = mapping_compile(&planner, rule, table, is_exception, error);
+    if (mapping != NULL && mapping->clauses->history != HISTORY_NONE &&
+        !options->provide(options->context, mapping, error))
+        return NULL;
+    return mapping;
 }
 
 static struct mappings *compile_mappings(struct mapper *mapper, const struct table *table,
@@ -222,16 +232,11 @@ static bool map_names(struct mapper *mapper, const struct record *note, struct e
     return true;
 }
 
-static bool keeps(const char *target, const char *source) {
-    return target == NULL || strcmp(target, "*") == 0 || strcmp(target, source) == 0;
-}
-
 /* A schema that comes with a load has the source's names. */
 static bool wants_schema(const struct selection *selection) {
     for (const struct table_rule *rule = selection->rules;
          rule < selection->rules + selection->rule_count; rule++)
-        if (keeps(rule->target.schema, rule->source.schema) &&
-            keeps(rule->target.name, rule->source.name))
+        if (!rule_renames(rule))
             return true;
     return false;
 }

@@ -28,6 +28,8 @@ struct mapper_options {
     target_describer *describe;
     bool (*look_up)(void *context, const struct lookup *lookup, const struct value *parameters,
                     struct arena *arena, struct lookup_row *row, struct error *error);
+    /* Creates or widens the target of a HISTORY or JOURNAL line. */
+    bool (*provide)(void *context, const struct mapping *mapping, struct error *error);
     bool (*discard)(void *context, const struct mapping *mapping, const struct record *record,
                     const struct error *cause, struct error *error);
     void *context;

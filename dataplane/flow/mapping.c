@@ -24,6 +24,12 @@ struct table mapping_rename(struct arena *arena, const struct table_rule *rule,
     table.name = pattern_rename(arena, to->name, source->name);
     if (source->root_name[0] == '\0')
         return table;
+    if (rule->clauses != NULL && rule->clauses->history != HISTORY_NONE) {
+        table.schema = pattern_rename(arena, to->schema, source->root_schema);
+        table.name = pattern_rename(arena, to->name, source->root_name);
+        table.root_schema = table.root_name = table.bound = "";
+        return table;
+    }
     if (pattern_matches(&rule->source, source->root_schema, source->root_name)) {
         table.root_schema = pattern_rename(arena, to->schema, source->root_schema);
         table.root_name = pattern_rename(arena, to->name, source->root_name);
@@ -344,6 +350,15 @@ static bool check_before_rows(struct plan *plan) {
     return true;
 }
 
+static bool keeps(const char *target, const char *source) {
+    return target == NULL || strcmp(target, "*") == 0 || strcmp(target, source) == 0;
+}
+
+bool rule_renames(const struct table_rule *rule) {
+    return !keeps(rule->target.schema, rule->source.schema) ||
+           !keeps(rule->target.name, rule->source.name);
+}
+
 bool rule_is_direct(const struct table_rule *rule) {
     const struct rule_switches *switches = &rule->switches;
     return !(rule->clauses != NULL || switches->ignore_inserts || switches->ignore_updates ||
@@ -383,7 +398,8 @@ struct mapping *mapping_compile(const struct mapping_planner *planner,
                         .target = mapping_rename(planner->arena, rule, source),
                         .error = error};
     mapping->direct = rule_is_direct(rule) && !is_exception;
-    if (rule->clauses != NULL && planner->describe != NULL &&
+    if (rule->clauses != NULL && rule->clauses->history == HISTORY_NONE &&
+        planner->describe != NULL &&
         !planner->describe(planner->context, &plan.target, &plan.described, error))
         return NULL;
     if (!mapping->direct) {

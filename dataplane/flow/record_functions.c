@@ -71,10 +71,9 @@ static struct datum source_position(struct evaluation *evaluation) {
     return datum_text(arena_text(&evaluation->arena, text.text));
 }
 
-/* The low half of the position, which is all of it for PostgreSQL. */
 static struct datum source_offset(struct evaluation *evaluation) {
-    struct scan scan = scan_over(evaluation->transaction->position.bytes + 8, sizeof(uint64_t));
-    return decimal_from_integer(evaluation, (int64_t)scan_big(&scan, sizeof(uint64_t)));
+    return decimal_from_integer(evaluation,
+                                (int64_t)source_position_offset(evaluation->transaction->position));
 }
 
 static struct datum transaction_id(struct evaluation *evaluation) {

@@ -376,7 +376,10 @@ static bool follow_change(struct shaper *shaper, const struct record *record,
     struct images old_as_new = {images.old, images.old};
     if (kind == RECORD_DELETE && (inserts || switches->update_deletes))
         return yield(shaper, inserts ? RECORD_INSERT : RECORD_UPDATE, old_as_new, loaded);
-    if (kind == RECORD_UPDATE && inserts && switches->update_befores &&
+    /* Without its old row, a history could not say which key has gone. */
+    if (kind == RECORD_UPDATE && inserts &&
+        (switches->update_befores ||
+         (mapping->clauses->history != HISTORY_NONE && record_changes_key(record))) &&
         !yield(shaper, RECORD_INSERT, old_as_new, loaded))
         return false;
     return yield(shaper, inserts ? RECORD_INSERT : kind, images, loaded);

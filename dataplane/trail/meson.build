@@ -14,6 +14,7 @@ trail = declare_dependency(dependencies: trail_needs, include_directories: root,
     'reader.c',
     'record.c',
     'recovery.c',
+    'snapshot.c',
     'store.c',
     'writer.c',
   ), dependencies: trail_needs, include_directories: root))

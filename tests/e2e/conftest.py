@@ -1,5 +1,6 @@
 """Fixtures. Servers last as long as the pytest process; each test gets fresh databases."""
 import tempfile
+from collections import namedtuple
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,6 +11,10 @@ from tests.rig.instance import LINKS, Instance
 from tests.rig.network import namespaces_allowed
 from tests.rig.pipeline import Pipeline
 from tests.rig.postgres import QUICK, Server, installations, major_version
+from tests.rig.shell import Shell
+from tests.rig.system import free_port
+
+Sites = namedtuple("Sites", "near far port")
 
 
 @pytest.fixture(scope="session")
@@ -113,3 +118,24 @@ def link(request):
 def programs(request):
     """Runs the test with each PostgreSQL of STRAIT_TEST_PG."""
     return request.param
+
+
+@pytest.fixture
+def shell(home, cleanup):
+    cleanup.callback(lambda: print(home.story()))
+    return Shell(home)
+
+
+@pytest.fixture
+def sites(shell, folder, cleanup):
+    """Two homes with a link key, and the port on which the far one listens."""
+    far, port = Shell(cleanup.enter_context(Home(folder / "far"))), free_port()
+    cleanup.callback(lambda: print(far.home.story()))
+    shell.home.run("keygen", folder / "key")
+    shell.parameters("mgr", f"""
+        PORT 7809
+        LINK KEYFILE {folder}/key
+        PURGEOLDEXTRACTS ./dirdat/*, USECHECKPOINTS, MINKEEPFILES 2
+        """)
+    far.parameters("mgr", f"PORT {port}\nLINK KEYFILE {folder}/key, LISTEN 127.0.0.1")
+    return Sites(shell, far, port)

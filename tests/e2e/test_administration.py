@@ -1,40 +1,16 @@
 """Homes that are set up and run as in GoldenGate: from parameter files and obey files."""
 import re
 import signal
-from collections import namedtuple
 
 import pytest
 
 from tests.rig.compare import footprint, row_differences
-from tests.rig.home import Home
 from tests.rig.relay import Relay
-from tests.rig.shell import Shell, words_after
-from tests.rig.system import free_port, processes
+from tests.rig.shell import words_after
+from tests.rig.system import processes
 from tests.rig.waiting import wait_until
 
 ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, note text)"
-Sites = namedtuple("Sites", "near far port")
-
-
-@pytest.fixture
-def shell(home, cleanup):
-    cleanup.callback(lambda: print(home.story()))
-    return Shell(home)
-
-
-@pytest.fixture
-def sites(shell, folder, cleanup):
-    """Two homes with a link key, and the port on which the far one listens."""
-    far, port = Shell(cleanup.enter_context(Home(folder / "far"))), free_port()
-    cleanup.callback(lambda: print(far.home.story()))
-    shell.home.run("keygen", folder / "key")
-    shell.parameters("mgr", f"""
-        PORT 7809
-        LINK KEYFILE {folder}/key
-        PURGEOLDEXTRACTS ./dirdat/*, USECHECKPOINTS, MINKEEPFILES 2
-        """)
-    far.parameters("mgr", f"PORT {port}\nLINK KEYFILE {folder}/key, LISTEN 127.0.0.1")
-    return Sites(shell, far, port)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from tests.rig.waiting import wait_until
 
 MAP = "MAP public.*, TARGET public.*;"
 EXCEPTIONS = """COLMAP (USEDEFAULTS, state = @GETENV ('LASTERR', 'DBERRNUM'),
-                        why = @GETENV ('LASTERR', 'DBERRMSG'), op = @GETENV ('LASTERR', 'OPTYPE'))"""
+    why = @GETENV ('LASTERR', 'DBERRMSG'), op = @GETENV ('LASTERR', 'OPTYPE'))"""
 
 
 @pytest.fixture(autouse=True)

@@ -50,10 +50,11 @@ def test_a_schema_with_partitions_is_renamed(pipeline, source, target):
 
 def test_a_history_has_every_change_beside_the_replica(pipeline, source, target):
     pipeline.create(ORDERS)
-    target.execute("""CREATE TABLE log (id int, amount numeric, was numeric, op text, at timestamptz,
-                                        lsn pg_lsn, step int, who text)""")
+    target.execute("""CREATE TABLE log (id int, amount numeric, was numeric, op text,
+        at timestamptz, lsn pg_lsn, step int, who text)""")
     pipeline.start(
-        tables="GETUPDATEBEFORES\nTABLE public.*, TOKENS (by = @GETENV ('GGENVIRONMENT', 'GROUPNAME'));",
+        tables="""GETUPDATEBEFORES
+            TABLE public.*, TOKENS (by = @GETENV ('GGENVIRONMENT', 'GROUPNAME'));""",
         maps="""MAP public.*, TARGET public.*;
             MAP public.orders, TARGET public.log, INSERTALLRECORDS, COLMAP (USEDEFAULTS,
               was = @BEFORE (amount), op = @GETENV ('GGHEADER', 'OPTYPE'), who = @TOKEN ('by'),
@@ -83,7 +84,8 @@ def test_a_lookup_sees_earlier_changes_and_binds_its_values(pipeline, target):
     pipeline.create(f"{ORDERS} CREATE TABLE names (note text PRIMARY KEY, name text)")
     pipeline.start("""MAP public.*, TARGET public.*;
         MAP public.orders, TARGET public.orders, COLMAP (USEDEFAULTS, secret = @GETVAL (who.name)),
-          SQLEXEC (ID who, QUERY 'SELECT name FROM public.names WHERE note = :n', PARAMS (n = note));
+          SQLEXEC (ID who, QUERY 'SELECT name FROM public.names WHERE note = :n',
+                   PARAMS (n = note));
         """).wait()
     pipeline.apply("""INSERT INTO names VALUES ('it''s', 'Ann');
                       INSERT INTO orders VALUES (1, 0, 'it''s'), (2, 0, 'other')""")
@@ -98,8 +100,7 @@ def test_an_event_stops_the_replicat_after_its_transaction(pipeline, source, tar
     pipeline.start(maps).wait()
     source.execute("INSERT INTO events VALUES ('halt'); INSERT INTO orders VALUES (1)")
     source.execute("INSERT INTO orders VALUES (2)")
-    stops = 2
-    wait_until(lambda: pipeline.home.events().count("RSTRAIT stopped normally") == stops, "the stop")
+    wait_until(lambda: pipeline.home.events().count("RSTRAIT stopped normally") == 2, "the stop")
     assert (target.column("SELECT id FROM orders"), target.rows("TABLE events")) == ([1], [])
     pipeline.start(maps).wait()
     assert target.value("SELECT count(*) FROM orders") == 2
@@ -109,7 +110,7 @@ def test_what_cannot_be_mapped_is_named_with_its_line(pipeline):
     pipeline.create(f"{ORDERS} CREATE TABLE more (LIKE orders INCLUDING ALL)")
     failure = pipeline.start(tables="TABLE public.orders, COLS (id, amonut);").failure()
     assert "estrait.prm:" in failure and "did you mean amount?" in failure
-    failure = pipeline.start("MAP public.orders, TARGET public.orders, WHERE (amount > 1);").failure()
+    failure = pipeline.start("MAP public.orders, TARGET *.*, WHERE (amount > 1);").failure()
     assert "rstrait.prm:" in failure and "ADD TRANDATA public.orders ALLCOLS" in failure
     failure = pipeline.start("MAP public.*, TARGET public.orders;").failure()
     assert "would replace the rows" in failure

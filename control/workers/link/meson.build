@@ -9,5 +9,6 @@ link_process = declare_dependency(dependencies: link_process_needs,
     'pump_task.c',
     'relay.c',
     'repair.c',
+    'sifter.c',
     'task.c',
   ), dependencies: link_process_needs))

@@ -1,8 +1,11 @@
 #include "control/workers/link/pump_task.h"
 
 #include "control/home/registry.h"
+#include "control/workers/link/sifter.h"
 #include "dataplane/base/crash.h"
 #include "dataplane/base/log.h"
+
+#include <poll.h>
 
 /* The collector holds the position to resume from. The checkpoint only frees files for purging,
  * so it is written at once for a new file, and otherwise this often. */
@@ -20,6 +23,8 @@ enum stage {
 struct pump_task {
     struct task task;
     const struct output_config *output;
+    struct sifter *sifter; /* NULL if it sends its input as it is; else that keeps the checkpoint */
+    bool sifter_failed;
     char sender[LINK_NAME_SIZE];
     enum stage stage;
     int64_t dial_time;
@@ -55,7 +60,7 @@ static void write_checkpoint(void *context) {
 }
 
 static bool checkpoint_is_stale(const struct pump_task *self) {
-    return self->durable.trail.identity != 0 &&
+    return self->sifter == NULL && self->durable.trail.identity != 0 &&
            (self->checkpoint_failed ||
             memcmp(&self->durable, &self->checkpoint, sizeof self->checkpoint) != 0);
 }
@@ -98,7 +103,8 @@ static bool dial(struct pump_task *self, int64_t now, struct error *error) {
     struct stream *stream = network_dial(&task->link->network, &self->address, now, error);
     if (stream == NULL)
         return false;
-    struct pump_options options = {.trail = task->worker->group.input,
+    struct pump_options options = {.trail = self->sifter != NULL ? sifter_trail(self->sifter)
+                                                                 : task->worker->group.input,
                                    .remote_trail = self->output->trail,
                                    .sender = self->sender,
                                    .has_delivered = self->has_delivered,
@@ -117,7 +123,12 @@ static bool converse(struct pump_task *self, int64_t now, struct error *error) {
         pump->news = false;
         self->durable = pump->durable;
         self->has_delivered |= pump->durable.trail.identity != 0;
-        task_publish(&self->task, &pump->durable, pump->has_heard ? &pump->heard : NULL);
+        struct mark done = pump->durable;
+        struct progress heard = pump->heard;
+        /* Others in this home know only the input's positions. */
+        if (self->sifter != NULL)
+            heard.applied.trail = done.trail = sifter_delivered(self->sifter, done.trail);
+        task_publish(&self->task, &done, pump->has_heard ? &heard : NULL);
     }
     if (!working || pump->reader == NULL)
         return working;
@@ -135,6 +146,8 @@ static bool step(struct task *task, int64_t now) {
     struct pump_task *self = (struct pump_task *)task;
     struct error error;
     bool idle = errand_is_over(&task->errand), working = true;
+    if (self->sifter != NULL && !sifter_check(self->sifter, &task->failure))
+        return false;
     if (self->stage == STAGE_WAITING && idle && now >= self->dial_time) {
         task->errand = errand_start(&task->link->errands, resolve, self);
         self->stage = STAGE_RESOLVING;
@@ -149,6 +162,8 @@ static bool step(struct task *task, int64_t now) {
 
 static void wait_for(struct task *task, struct waiter *waiter, UNUSED int64_t now) {
     struct pump_task *self = (struct pump_task *)task;
+    if (self->sifter != NULL)
+        waiter_watch(waiter, sifter_descriptor(self->sifter), POLLIN, &self->sifter_failed);
     if (self->stage >= STAGE_CONNECTING)
         pump_wait(&self->pump, waiter);
     if (task->errand == NULL && self->stage == STAGE_WAITING)
@@ -159,10 +174,11 @@ static void wait_for(struct task *task, struct waiter *waiter, UNUSED int64_t no
 
 static void finish(struct task *task) {
     struct pump_task *self = (struct pump_task *)task;
-    if (!checkpoint_is_stale(self))
-        return;
+    bool stale = checkpoint_is_stale(self);
+    sifter_close(self->sifter);
     self->checkpoint = self->durable;
-    write_checkpoint(self);
+    if (stale)
+        write_checkpoint(self);
 }
 
 static const struct task_operations operations = {step, wait_for, disconnect, finish};
@@ -188,7 +204,10 @@ static bool configure(struct pump_task *self, struct error *error) {
                 home_instance(worker->home));
     if (!home_read_checkpoint(worker->home, worker->group.name, &self->checkpoint, error))
         return false;
-    self->has_delivered = self->checkpoint.trail.identity != 0;
+    if (!group_pump_owner(&worker->group, owner) &&
+        !sifter_open(self->task.worker, &self->sifter, error))
+        return false;
+    self->has_delivered = self->sifter == NULL && self->checkpoint.trail.identity != 0;
     return true;
 }
 

@@ -10,6 +10,7 @@
 #include "dataplane/base/log.h"
 #include "dataplane/trail/note.h"
 #include "drivers/postgres/apply/check.h"
+#include "drivers/postgres/apply/history.h"
 #include "drivers/postgres/apply/inquiry.h"
 #include "drivers/postgres/load/intake.h"
 #include "drivers/postgres/lsn.h"
@@ -258,6 +259,12 @@ static bool describe(struct apply *apply, const struct table *named, const struc
            inquiry_describe(apply->connection, apply->job.catalog, named, found, error);
 }
 
+static bool provide(struct apply *apply, const struct table *table, enum history_kind kind,
+                    struct error *error) {
+    return batch_settle(apply->batch, error) &&
+           history_provide(apply->connection, table, kind, error);
+}
+
 static bool look_up(struct apply *apply, const char *query, const struct value *parameters,
                     size_t count, struct arena *arena, struct lookup_row *row,
                     struct error *error) {
@@ -327,6 +334,7 @@ const struct apply_driver postgres_apply = {
     .look_ahead = look_ahead,
     .flush = flush,
     .describe = describe,
+    .provide = provide,
     .look_up = look_up,
     .start_attempt = start_attempt,
     .end_attempt = end_attempt,

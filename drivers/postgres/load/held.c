@@ -2,6 +2,7 @@
 #include "drivers/postgres/load/held.h"
 
 #include "dataplane/trail/codec.h"
+#include "dataplane/trail/snapshot.h"
 
 void held_add(struct held *held, const struct record *change, uint64_t xid) {
     if (held->table != change->table) {
@@ -25,30 +26,7 @@ void held_flush(struct held *held, struct script *script, int64_t load) {
 }
 
 /* The stream's xids have no epoch, so they compare as PostgreSQL's own do. */
-struct snapshot {
-    uint32_t end;
-    uint32_t *running;
-    size_t running_count;
-};
-
-static struct snapshot parse_snapshot(const char *text) {
-    struct snapshot snapshot = {0};
-    char *at = strchr(text, ':');
-    if (at != NULL)
-        snapshot.end = (uint32_t)strtoull(at + 1, &at, 10);
-    while (at != NULL && at[0] != '\0' && at[1] != '\0')
-        ARRAY_PUSH(snapshot.running, snapshot.running_count) = (uint32_t)strtoull(at + 1, &at, 10);
-    return snapshot;
-}
-
-static bool holds(const struct snapshot *snapshot, uint32_t xid) {
-    for (size_t i = 0; i < snapshot->running_count; i++)
-        if (snapshot->running[i] == xid)
-            return false;
-    return (int32_t)(xid - snapshot->end) < 0;
-}
-
-static bool replay_entries(const struct held_replay *replay, const struct snapshot *snapshot,
+static bool replay_entries(const struct held_replay *replay, const struct load_snapshot *snapshot,
                            struct scan entries, struct error *error) {
     const struct table *table = NULL;
     CLEANUP(record_codec_free) struct record_codec codec = {.tables = &table, .table_count = 1};
@@ -63,14 +41,14 @@ static bool replay_entries(const struct held_replay *replay, const struct snapsh
         struct record change;
         if (bytes == NULL || !record_decode(&codec, scan_over(bytes, size), &change))
             return error_set(error, ERROR_DAMAGED, "a row of strait.held is damaged");
-        if (!holds(snapshot, (uint32_t)xid) &&
+        if (!load_snapshot_holds(snapshot, (uint32_t)xid) &&
             !batch_add(replay->batch, &change, &replay->mark, error))
             return false;
     }
     return true;
 }
 
-static bool replay_rows(const struct held_replay *replay, const struct snapshot *snapshot,
+static bool replay_rows(const struct held_replay *replay, const struct load_snapshot *snapshot,
                         struct error *error) {
     struct number_text load = number_text(replay->load);
     for (int64_t last = 0;;) {
@@ -99,7 +77,7 @@ static bool replay_rows(const struct held_replay *replay, const struct snapshot 
 }
 
 bool held_replay(const struct held_replay *replay, struct error *error) {
-    struct snapshot snapshot = parse_snapshot(replay->snapshot);
+    struct load_snapshot snapshot = load_snapshot_parse(replay->snapshot);
     bool replayed = replay_rows(replay, &snapshot, error);
     free(snapshot.running);
     return replayed;

@@ -1,0 +1,23 @@
+/* The mapping half of a pump whose TABLE lines narrow or change its trail. A thread of its own
+ * maps the pump's input into a private trail in dirchk, which the pump sends like any other. The
+ * private trail is kept short, so a backlog stays in the input. The link's thread makes the calls.
+ */
+#pragma once
+
+#include "control/workers/worker.h"
+
+struct sifter;
+
+/* `*sifter` is NULL if the pump can pass its input on unopened. Borrows the worker. */
+bool sifter_open(struct worker *worker, struct sifter **sifter, struct error *error);
+/* Accepts NULL. */
+void sifter_close(struct sifter *sifter);
+
+/* The private trail's prefix. */
+const char *sifter_trail(const struct sifter *sifter);
+/* Takes the place in the private trail before which the other host has everything, and returns the
+ * sifter's own place in the input. */
+struct trail_position sifter_delivered(struct sifter *sifter, struct trail_position delivered);
+/* The descriptor is readable once it has failed. */
+bool sifter_check(struct sifter *sifter, struct error *error);
+int sifter_descriptor(const struct sifter *sifter);

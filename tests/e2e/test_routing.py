@@ -1,0 +1,86 @@
+"""Pumps that filter, tables that are split among Replicats, and tables that are merged."""
+from tests.rig.waiting import wait_until
+
+ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, amount int)"
+ADD_EXTRACT = """ADD EXTRACT eshop, TRANLOG, BEGIN NOW
+                 ADD EXTTRAIL ./dirdat/lt, EXTRACT eshop"""
+
+
+def test_a_pump_filters_a_load_and_changes_through_crashes(sites, source, target):
+    near, far, port = sites
+    source.execute("""CREATE TABLE notes (n int, secret text); CREATE TABLE private (n int);
+        INSERT INTO notes SELECT n, 'hush' FROM generate_series(1, 1000) n;
+        INSERT INTO private VALUES (1)""")
+    near.parameters("eshop", f"""EXTRACT eshop
+        SOURCEDB '{source.uri}'
+        INITIALLOAD PGDUMP {source.server.programs}/pg_dump
+        EXTTRAIL ./dirdat/lt
+        TABLE public.*;""")
+    near.parameters("pshop", f"""EXTRACT pshop
+        RMTHOST 127.0.0.1, MGRPORT {port}
+        RMTTRAIL ./dirdat/rt
+        TABLE public.notes, COLSEXCEPT (secret), FILTER (n \\ 2 = 0);""")
+    far.parameters("rshop", f"REPLICAT rshop\nTARGETDB '{target.uri}'\nMAP *.*, TARGET *.*;")
+    far("START MGR\nADD REPLICAT rshop, EXTTRAIL ./dirdat/rt\nSTART rshop")
+    armed = near.home.arm_crash("sifter-before-checkpoint")
+    near(f"""START MGR
+        {ADD_EXTRACT}
+        ADD EXTRACT pshop, EXTTRAILSOURCE ./dirdat/lt
+        ADD RMTTRAIL ./dirdat/rt, EXTRACT pshop
+        START ER *""")
+    for crashes in 1, 2:
+        wait_until(lambda: source.execute("INSERT INTO notes VALUES (1, 'hush'), (2, 'hush')")
+                   or near.home.events().count("PSHOP abended") == crashes, "the crash")
+        if crashes == 1:
+            armed.touch()
+        near("START pshop")
+    near.home.wait()
+    assert target.rows("TABLE notes ORDER BY n") == source.rows(
+        "SELECT n, NULL FROM notes WHERE n % 2 = 0 ORDER BY n")
+    assert target.rows("TABLE private") == []
+    assert "hush" not in far.home.run("logdump", "dirdat/rt").stdout
+
+
+def start(shell, source, target, replicats):
+    shell.parameters("mgr", "PORT 7809")
+    shell.parameters("eshop", f"""EXTRACT eshop
+        SOURCEDB '{source.uri}'
+        GETUPDATEBEFORES
+        EXTTRAIL ./dirdat/lt
+        TABLE *.*;""")
+    shell(ADD_EXTRACT)
+    for name, lines in replicats.items():
+        shell.parameters(name, f"REPLICAT {name}\nTARGETDB '{target.uri}'\n{lines}")
+        shell(f"ADD REPLICAT {name}, EXTTRAIL ./dirdat/lt")
+    shell("START MGR\nSTART ER *")
+    shell.home.wait()
+
+
+def test_ranges_split_a_table_whose_keys_change(shell, source, target):
+    source.execute(ORDERS)
+    target.execute(ORDERS)
+    start(shell, source, target, {
+        f"r{i}": f"MAP public.orders, TARGET public.orders, FILTER (@RANGE ({i}, 3));"
+        for i in (1, 2, 3)})
+    source.execute("""INSERT INTO orders SELECT n, 0 FROM generate_series(1, 900) n;
+        UPDATE orders SET amount = id; UPDATE orders SET id = -id WHERE id % 2 = 0;
+        UPDATE orders SET id = -id WHERE id % 4 = 0; DELETE FROM orders WHERE id % 5 = 0""")
+    shell.home.wait()
+    assert target.rows("TABLE orders ORDER BY id") == source.rows("TABLE orders ORDER BY id")
+    assert all(shell.group(f"R{i}")["counters"]["rows"] > 500 for i in (1, 2, 3))
+
+
+def test_two_tables_merge_under_a_wider_key(shell, source, target):
+    for region in "east", "west":
+        source.execute(f"CREATE SCHEMA {region}; SET search_path = {region}; {ORDERS}")
+    target.execute("CREATE TABLE orders (id int, amount int, region text,"
+                   " PRIMARY KEY (region, id))")
+    start(shell, source, target, {"rall": "IGNORETRUNCATES\n" + "".join(
+        f"MAP {region}.orders, TARGET public.orders, COLMAP (USEDEFAULTS, region = '{region}');"
+        for region in ("east", "west"))})
+    source.execute("""INSERT INTO east.orders VALUES (1, 1), (2, 2);
+                      INSERT INTO west.orders VALUES (1, 1)""")
+    shell.home.wait()
+    source.execute("UPDATE west.orders SET amount = 5; DELETE FROM east.orders WHERE id = 1")
+    shell.home.wait()
+    assert target.rows("TABLE orders ORDER BY region") == [(2, 2, "east"), (1, 5, "west")]
