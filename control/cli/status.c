@@ -77,14 +77,10 @@ static void print_json(struct home *home, const struct overview *overview) {
     putchar('\n');
 }
 
-/* Names and messages come from databases, and must not drive the terminal. */
 static void print_note(const char *name, const char *label, const char *text) {
-    if (*text == '\0')
-        return;
-    printf("%s: %s", name, label);
-    for (; *text != '\0'; text++)
-        putchar((unsigned char)*text < ' ' ? ' ' : *text);
-    putchar('\n');
+    AUTO_FREE char *copy = memory_text(text);
+    if (*text != '\0')
+        printf("%s: %s%s\n", name, label, text_flatten(copy));
 }
 
 static void print_error(const char *name, const char *label, const struct error *error) {

@@ -99,6 +99,13 @@ static bool check_groups(struct waiting *waiting, const struct group_list *group
     return true;
 }
 
+static bool is_any_alive(struct home *home, const struct group_list *groups) {
+    struct presence_state state = {0};
+    for (size_t i = 0; i < groups->count && !state.alive; i++)
+        presence_read(home, groups->items[i].name, &state);
+    return state.alive;
+}
+
 static bool check_home(struct waiting *waiting, struct error *error) {
     struct presence_state manager;
     presence_read(waiting->home, MANAGER_NAME, &manager);
@@ -109,13 +116,14 @@ static bool check_home(struct waiting *waiting, struct error *error) {
         return true;
     }
     waiting->trusted = manager.alive || clock_steady() - waiting->began >= ABEND_GRACE;
-    if (has_abended(waiting, &manager)) {
-        *error = manager.status.error;
-        return false;
-    }
     AUTO_GROUPS groups = {0};
     if (!registry_list(waiting->home, &groups, error) || !choose_sources(waiting, &groups, error))
         return false;
+    /* A Manager that could not start does not stop the groups of an earlier one. */
+    if (has_abended(waiting, &manager) && !is_any_alive(waiting->home, &groups)) {
+        *error = manager.status.error;
+        return false;
+    }
     error_set(&waiting->obstacle, ERROR_FAILED, "%s",
               waiting->source_count == 0 ? "nothing in this home captures or receives changes"
               : waiting->loading         ? "the load is not complete"

@@ -115,6 +115,7 @@ static void handle_abend(struct manager *manager, struct charge *charge) {
         strncmp(charge->last_shown, cause.message, sizeof charge->last_shown - 1) != 0) {
         text_format(charge->last_shown, sizeof charge->last_shown, "%s", cause.message);
         error_wrap(&cause, "%s %s abended", charge_program(charge), charge->group.name);
+        text_flatten(cause.message);
         console_show_failure(&cause);
     }
     if (charge->is_link)

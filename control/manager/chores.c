@@ -6,6 +6,9 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 
+/* A long load's progress is shown less and less often, down to this. */
+#define LONGEST_LOAD_SILENCE (10 * SECOND)
+
 static void show_load(const struct charge *charge) {
     const struct meter *meter = &charge->meter;
     const struct group_status *status = &charge->state.status;
@@ -18,14 +21,25 @@ static void show_load(const struct charge *charge) {
 }
 
 /* The Extract knows the totals. Once it has finished, the Replicat has the news. */
-static void show_first_load(const struct manager *manager) {
+static const struct charge *find_load(const struct manager *manager) {
     for (size_t i = 0; i < manager->group_count; i++) {
         const struct charge *charge = &manager->groups[i];
         if (charge->state.status.phase == GROUP_RUNNING && charge->state.status.progress.loading &&
-            (charge->group.kind == GROUP_EXTRACT || charge->group.kind == GROUP_REPLICAT)) {
-            show_load(charge);
-            return;
-        }
+            (charge->group.kind == GROUP_EXTRACT || charge->group.kind == GROUP_REPLICAT))
+            return charge;
+    }
+    return NULL;
+}
+
+static void follow_load(struct manager *manager) {
+    const struct charge *loading = find_load(manager);
+    int64_t now = clock_steady();
+    if (loading == NULL) {
+        manager->load_began = now;
+    } else if (now - manager->load_shown >=
+               MIN((now - manager->load_began) / 10, LONGEST_LOAD_SILENCE)) {
+        manager->load_shown = now;
+        show_load(loading);
     }
 }
 
@@ -63,7 +77,7 @@ void chores_do(struct manager *manager) {
         report_limit(manager->home, charge->group.name);
     }
     if (manager->options.console)
-        show_first_load(manager);
+        follow_load(manager);
     purge_trails(manager);
     report_limit(manager->home, MANAGER_NAME);
     report_limit(manager->home, LINK_NAME);

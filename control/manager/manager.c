@@ -251,7 +251,7 @@ bool manager_run(struct manager *manager, const struct manager_options *options,
     loop->server = request_listen(socket, answer, manager, error);
     if (loop->server == NULL)
         return false;
-    manager->lag_checked = clock_steady();
+    manager->lag_checked = manager->load_began = clock_steady();
     presence_publish(&manager->presence, GROUP_RUNNING, NULL);
     log_info(EVENT_STARTED, "Manager started in %s", home_folder(manager->home));
 

@@ -47,7 +47,7 @@ struct manager {
     size_t group_count;
 
     int64_t started; /* wall clock */
-    int64_t lag_checked, purged;
+    int64_t lag_checked, purged, load_began, load_shown;
     bool finished, stop_groups;
     struct error failure; /* what ended the run, if anything did */
 };

@@ -247,14 +247,17 @@ static void print_checkpoints(struct line *line, const struct group_view *view) 
     }
 }
 
+static void print_note(const char *label, const char *text) {
+    AUTO_FREE char *copy = memory_text(text);
+    if (*text != '\0')
+        printf(LABEL "%s\n", label, text_flatten(copy));
+}
+
 static void print_troubles(const struct group_status *status) {
-    if (status->activity[0] != '\0')
-        printf(LABEL "%s\n", "Activity", status->activity);
-    if (status->error.code != ERROR_NONE)
-        printf(LABEL "%s\n", status->phase == GROUP_ABENDED ? "Last Error" : "Retrying After",
+    print_note("Activity", status->activity);
+    print_note(status->phase == GROUP_ABENDED ? "Last Error" : "Retrying After",
                status->error.message);
-    if (status->error.hint[0] != '\0')
-        printf(LABEL "%s\n", "Hint", status->error.hint);
+    print_note("Hint", status->error.hint);
 }
 
 static void print_info(struct line *line, const struct info *info, const struct group_view *view) {

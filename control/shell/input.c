@@ -47,7 +47,7 @@ static bool gather(struct buffer *command, const char *text) {
 static bool read_line(FILE *file, size_t room, struct buffer *text, struct error *error) {
     text->size = 0;
     int byte;
-    while ((byte = getc(file)) != EOF && byte != '\n') {
+    while ((byte = getc(file)) != EOF && byte != '\n' && byte != '\r') {
         if (byte == '\0')
             return error_refuse(error, "Save it as UTF-8.", "this is not a text file");
         if (text->size >= room)

@@ -35,11 +35,13 @@ void session_mask(const char *text, struct buffer *out) {
 }
 
 void session_fail(struct session *session, const struct error *error) {
-    printf("ERROR: %s.\n", error->message);
-    if (error->hint[0] != '\0')
-        printf("Hint: %s\n", error->hint);
+    struct error shown = *error;
+    text_flatten(shown.message);
+    printf("ERROR: %s.\n", shown.message);
+    if (shown.hint[0] != '\0')
+        printf("Hint: %s\n", text_flatten(shown.hint));
     if (session->failures++ == 0)
-        session->first_failure = *error;
+        session->first_failure = shown;
 }
 
 bool session_confirm(struct line *line, const char *question) {

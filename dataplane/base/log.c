@@ -3,7 +3,6 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/base/file.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -31,10 +30,7 @@ void log_write_as(const char *name, const char *report, enum log_level level, en
     AUTO_BUFFER line = {0};
     buffer_printf(&line, "%.19s  %-7s STR-%05d  %s: %s", clock_format(clock_wall()).text,
                   levels[level], event, name, text);
-    /* A name from a database must not start a line of its own or drive the terminal. */
-    for (size_t i = 0; i < line.size; i++)
-        if (iscntrl(line.data[i]))
-            line.data[i] = ' ';
+    text_flatten(buffer_text(&line));
     buffer_put_byte(&line, '\n');
 
     if (destination.events == NULL)

@@ -1,5 +1,6 @@
 #include "dataplane/base/memory.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -38,6 +39,13 @@ void text_format(char *text, size_t capacity, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, capacity, format, arguments);
     va_end(arguments);
+}
+
+char *text_flatten(char *text) {
+    for (char *at = text; *at != '\0'; at++)
+        if (iscntrl((unsigned char)*at))
+            *at = ' ';
+    return text;
 }
 
 void memory_release(void *pointer_to_pointer) {

@@ -23,6 +23,9 @@ __attribute__((returns_nonnull)) char *memory_printf(const char *format, ...) PR
 void memory_release(void *pointer_to_pointer);
 /* snprintf for messages and labels, which may be cut short. */
 void text_format(char *text, size_t capacity, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Turns control characters into spaces, so that a name from outside can neither start a line of
+ * its own nor drive a terminal. Returns `text`. */
+char *text_flatten(char *text);
 
 /* Makes room for one more element in an array that only this function has grown. */
 __attribute__((returns_nonnull)) void *memory_grow(void *array, size_t count, size_t size);

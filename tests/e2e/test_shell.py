@@ -33,10 +33,11 @@ def test_the_reference_matches_the_table():
 @pytest.mark.parametrize("text", [
     SCRIPT,
     "\ufeff" + SCRIPT.replace("\n", "\r\n"),
+    SCRIPT.replace("\n", "\r"),
     SCRIPT.lower().replace("\n", " -- why\n\n\t").rstrip(),
     SCRIPT.replace(", ", " &\n  "),
     SCRIPT.replace(", ", " ,").replace("\n", ";\n"),
-], ids=["plain", "windows", "untidy", "continued", "punctuated"])
+], ids=["plain", "windows", "returns", "untidy", "continued", "punctuated"])
 def test_an_obey_file_is_read_however_it_is_written(shell, text):
     (shell.home.path / "setup.oby").write_bytes(text.encode())
     shell("OBEY setup.oby")

@@ -98,6 +98,8 @@ def test_workers_are_restarted_and_adopted(running, source, target):
 
     before = pids(home)
     home.stop(signal.SIGKILL)
+    assert home.run("replicate", source.uri, source.uri, check=False).returncode == 1
+    home.wait()
     running.start()
     wait_until(lambda: home.status()["manager"]["state"] == "RUNNING", "the Manager")
     assert pids(home) == before
