@@ -16,6 +16,7 @@ from perf.bench import some_of
 from perf.contenders import PATIENCE
 from perf.measure import say
 from perf.workloads import FILLED_ITEMS, scaled, transactions
+from tests.rig import pgbench
 from tests.rig.compare import assert_equal
 from tests.rig.instance import Instance
 from tests.rig.postgres import Server
@@ -83,7 +84,10 @@ def with_trail_files(watch: Stopwatch, count: int) -> None:
     instance = watch.instance
     instance.source.execute(FILLED_ITEMS.format(rows=1))
     instance.start().wait()
-    Shell(instance.sender)("SEND ESTRAIT, ROLLOVER\n" * count)
+    # An idle Extract would start each file only with its next heartbeat.
+    with pgbench.load(instance.source, rate=500, script="UPDATE items SET hits = hits + 1"):
+        for _ in range(count):
+            Shell(instance.sender)("SEND ESTRAIT, ROLLOVER")
     instance.wait()
     watch.restart()
     watch.verb("status")
