@@ -4,6 +4,7 @@
 
 #include "dataplane/base/log.h"
 #include "dataplane/base/mark.h"
+#include "dataplane/base/request.h"
 #include "dataplane/flow/selection.h"
 
 /* One group's side of a replication. The caller owns the strings. */
@@ -39,6 +40,9 @@ void findings_add_error(struct findings *findings, const char *subject, const st
 const struct finding *findings_problem(const struct findings *findings);
 /* Fails with the first problem. */
 bool findings_pass(const struct findings *findings, struct error *error);
+/* The warnings, for a reply to another host, and back. */
+json_t *findings_encode(const struct findings *findings);
+void findings_decode(struct findings *findings, const char *subject, const json_t *warnings);
 /* Logs the warnings. */
 void findings_log(const struct findings *findings, enum log_event event);
 void findings_free(struct findings *findings);
@@ -53,6 +57,10 @@ struct driver {
     /* Runs the checks that precede a first start, and changes nothing. Either side may be NULL. */
     void (*check)(const struct endpoint *source, const struct endpoint *target,
                   struct findings *findings);
+    /* Appends what an administrator runs once on each side, if that side's user needs anything. */
+    bool (*write_grants)(const struct endpoint *source, const struct endpoint *target,
+                         struct buffer *source_script, struct buffer *target_script,
+                         struct error *error);
     /* Take away all that a stopped group added. Neither minds if there is nothing. */
     bool (*remove_source)(const struct endpoint *source, struct error *error);
     bool (*remove_target)(const struct endpoint *target, struct error *error);

@@ -33,6 +33,24 @@ bool findings_pass(const struct findings *findings, struct error *error) {
     return problem == NULL || error_refuse(error, problem->remedy, "%s", problem->message);
 }
 
+json_t *findings_encode(const struct findings *findings) {
+    json_t *warnings = json_array();
+    for (const struct finding *at = findings->items; at < findings->items + findings->count; at++)
+        if (at->level == FINDING_WARNING)
+            json_array_append_new(warnings,
+                                  json_pack("{s:o,s:o}", "message", request_text(at->message),
+                                            "remedy", request_text(at->remedy)));
+    return warnings;
+}
+
+void findings_decode(struct findings *findings, const char *subject, const json_t *warnings) {
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const json_t *warning = json_array_get(warnings, i);
+        findings_add(findings, FINDING_WARNING, subject, request_member(warning, "remedy"), "%s",
+                     request_member(warning, "message"));
+    }
+}
+
 void findings_log(const struct findings *findings, enum log_event event) {
     for (size_t i = 0; i < findings->count; i++) {
         struct error warning;

@@ -1,8 +1,7 @@
 /* `replicate`, `send` and `receive`: each turns its command line into a blueprint, and runs the
  * Manager on the home that results. */
 #include "control/cli/blueprint.h"
-#include "control/cli/verb.h"
-#include "control/home/report.h"
+#include "control/cli/preflight.h"
 #include "control/manager/manager.h"
 #include "control/params/words.h"
 #include "dataplane/base/keys.h"
@@ -13,21 +12,6 @@
 #define USUAL_PORT 7809
 #define AUTO_BLUEPRINT CLEANUP(blueprint_free) struct blueprint
 #define AUTO_ARENA CLEANUP(arena_free) struct arena
-
-/* Copies an operand, and blots its password out of the argument list that `ps` shows. As in psql,
- * a lone word is the name of a database. */
-static bool take_connection(struct arena *arena, char *operand, const char *side,
-                            const char **connection, struct error *error) {
-    bool is_name = strpbrk(operand, "=:") == NULL;
-    if (is_name && (*operand == '\0' || strpbrk(operand, " \t\n'\\/@") != NULL))
-        return error_refuse(error, "Write it as postgresql://user@host:port/database.",
-                            "the %s is neither a URI nor a connection string", side);
-    *connection = arena_printf(arena, "%s%s", is_name ? "dbname=" : "", operand);
-    AUTO_BUFFER masked = {0};
-    report_mask(operand, &masked);
-    strncpy(operand, buffer_text(&masked), strlen(operand));
-    return true;
-}
 
 static bool put_patterns(const struct arguments *arguments, const char *option, const char *keyword,
                          const char *ending, struct buffer *out, struct error *error) {
@@ -133,6 +117,12 @@ static bool plan_link(const struct arguments *arguments, const struct address *l
     return written;
 }
 
+static void warn_of_disk(const struct home *home) {
+    CLEANUP(findings_free) struct findings findings = {0};
+    preflight_disk(home_folder(home), &findings);
+    findings_log(&findings, EVENT_DISK);
+}
+
 static bool run_blueprint(const struct arguments *arguments, struct blueprint *blueprint,
                           struct error *error) {
     AUTO_HOME *home = home_open(arguments->home, true, error);
@@ -141,6 +131,7 @@ static bool run_blueprint(const struct arguments *arguments, struct blueprint *b
         return false;
     AUTO_FREE char *trail = blueprint_trail(blueprint, home);
     struct manager_options options = {.console = true, .owns_groups = true, .first_trail = trail};
+    warn_of_disk(home);
     bool stopped = blueprint_apply(blueprint, home, error) && manager_run(manager, &options, error);
     manager_close(manager, stopped ? NULL : error);
     if (stopped && blueprint->source != NULL)
@@ -156,8 +147,10 @@ static bool run_replicate(const struct arguments *arguments, struct error *error
     AUTO_BLUEPRINT blueprint = {.role = "replicate"};
     buffer_printf(&blueprint.link, "PORT %d\n", USUAL_PORT);
     return plan_tables(arguments, &blueprint.tables, error) &&
-           take_connection(&arena, arguments->operands[0], "source", &blueprint.source, error) &&
-           take_connection(&arena, arguments->operands[1], "target", &blueprint.target, error) &&
+           preflight_connection(&arena, arguments->operands[0], "source", &blueprint.source,
+                                error) &&
+           preflight_connection(&arena, arguments->operands[1], "target", &blueprint.target,
+                                error) &&
            run_blueprint(arguments, &blueprint, error);
 }
 
@@ -172,7 +165,8 @@ static bool run_send(const struct arguments *arguments, struct error *error) {
     buffer_printf(&blueprint.remote_host, ", MGRPORT %ld\n", to.port);
     return plan_tables(arguments, &blueprint.tables, error) &&
            plan_link(arguments, NULL, &blueprint.link, error) &&
-           take_connection(&arena, arguments->operands[0], "source", &blueprint.source, error) &&
+           preflight_connection(&arena, arguments->operands[0], "source", &blueprint.source,
+                                error) &&
            run_blueprint(arguments, &blueprint, error);
 }
 
@@ -182,15 +176,12 @@ static bool run_receive(const struct arguments *arguments, struct error *error) 
     struct address listen;
     return parse_address(arguments, "listen", &listen, error) &&
            plan_link(arguments, &listen, &blueprint.link, error) &&
-           take_connection(&arena, arguments->operands[0], "target", &blueprint.target, error) &&
+           preflight_connection(&arena, arguments->operands[0], "target", &blueprint.target,
+                                error) &&
            run_blueprint(arguments, &blueprint, error);
 }
 
 /* clang-format off */
-#define TABLE_OPTIONS                                                                              \
-    {"table", "PATTERN", "Only these tables, such as public.order*", .repeats = true},             \
-    {"exclude", "PATTERN", "Not these tables", .repeats = true}
-
 #define LINK_OPTIONS                                                                               \
     {"key", "FILE", "The link key from \"strait keygen\", the same on both hosts",                 \
      .required = true},                                                                            \

@@ -12,7 +12,9 @@
     X(keygen)                                                                                      \
     X(send)                                                                                        \
     X(receive)                                                                                     \
-    X(wait) X(status) X(remove) X(manager) X(shell) X(check) X(logdump) X(version) X(worker)
+    X(wait)                                                                                        \
+    X(status)                                                                                      \
+    X(doctor) X(reload) X(remove) X(manager) X(shell) X(check) X(logdump) X(version) X(worker)
 
 struct verb_option {
     const char *name;  /* without the dashes; NULL ends a list */

@@ -1,4 +1,5 @@
 /* Requests to groups, by name or by the trail that they read or write. */
+#include "control/home/presence.h"
 #include "control/home/registry.h"
 
 json_t *home_ask(struct home *home, const char *group, json_t *request, int64_t timeout,
@@ -16,13 +17,25 @@ json_t *home_tell(struct home *home, const char *group, const char *name, int64_
     return home_ask(home, group, request, timeout, error);
 }
 
+json_t *home_ask_reader(struct home *home, const struct group *reader, json_t *request,
+                        int64_t timeout, struct error *error) {
+    if (reader->kind != GROUP_REPLICAT || strcmp(request_name(request), REQUEST_REVIVE) != 0)
+        return home_ask(home, reader->name, request, timeout, error);
+    struct presence_state state;
+    presence_read(home, reader->name, &state);
+    if (state.status.phase != GROUP_ABENDED)
+        return json_object();
+    json_auto_t *start = json_pack("{s:s,s:s}", "request", "start", "group", reader->name);
+    return home_ask(home, MANAGER_NAME, start, timeout, error);
+}
+
 static json_t *ask_neighbour(struct home *home, const char *trail, bool downstream, json_t *request,
                              int64_t timeout, struct error *error) {
     AUTO_GROUPS groups = {0};
     if (!(downstream ? registry_readers : registry_writers)(home, trail, &groups, error))
         return NULL;
     if (groups.count > 0)
-        return home_ask(home, groups.items[0].name, request, timeout, error);
+        return home_ask_reader(home, &groups.items[0], request, timeout, error);
     error_set(error, ERROR_TRANSIENT, "no group %s trail %s yet", downstream ? "reads" : "writes",
               trail);
     return NULL;

@@ -71,6 +71,11 @@ json_t *home_ask(struct home *home, const char *group, json_t *request, int64_t 
 /* The same for a request that has only a name. */
 json_t *home_tell(struct home *home, const char *group, const char *name, int64_t timeout,
                   struct error *error);
+/* Starts a Replicat that has abended. Its home answers for it. */
+#define REQUEST_REVIVE "target.revive"
+/* Sends a request named "target.*" to one Replicat or pump. */
+json_t *home_ask_reader(struct home *home, const struct group *reader, json_t *request,
+                        int64_t timeout, struct error *error);
 /* Sends a request named "target.*" to the group that reads a trail: a Replicat answers it, and a
  * pump passes it over its link. ERROR_TRANSIENT while that group or link is down. */
 json_t *home_ask_downstream(struct home *home, const char *trail, json_t *request, int64_t timeout,

@@ -1,4 +1,4 @@
-home_needs = [base, dependency('sqlite3')]
+home_needs = [trail, base, dependency('sqlite3')]
 home = declare_dependency(dependencies: home_needs,
   link_with: static_library('home', files(
     'ask.c',
@@ -10,4 +10,5 @@ home = declare_dependency(dependencies: home_needs,
     'registry.c',
     'report.c',
     'store.c',
+    'stretch.c',
   ), dependencies: home_needs))

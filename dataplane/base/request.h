@@ -7,6 +7,9 @@
 #include <jansson.h>
 #include <stdint.h>
 
+/* The state of an ERROR_TRANSIENT that says "not yet" and not "something is down". */
+#define STATE_BUSY "55006"
+
 /* Returns a new reference, or NULL with an error, which reaches the caller whole. */
 typedef json_t *request_handler(void *context, json_t *request, struct error *error);
 

@@ -54,6 +54,9 @@ static void explain_refusal(PGconn *pg, enum connection_kind kind, struct error 
         const char *sign, *remedy;
         enum error_code code;
     } causes[] = {
+        {"startup parameter",
+         "this is a connection pooler, and Strait needs a direct connection: give the server's own host and port",
+         ERROR_FAILED},
         {"password", "correct the user and password, in the connection string or in ~/.pgpass",
          ERROR_FAILED},
         {"authentication failed", "correct the user, or its method in pg_hba.conf", ERROR_FAILED},
@@ -156,9 +159,11 @@ const char *connection_encoding(const struct connection *connection) {
 bool connection_set_encoding(struct connection *connection, const char *encoding,
                              struct error *error) {
     const char *wanted = strcmp(encoding, "SQL_ASCII") == 0 ? "SQL_ASCII" : "UTF8";
-    return strcmp(connection_encoding(connection), wanted) == 0 ||
-           connection_run(connection, error, "SELECT set_config('client_encoding', $1, false)",
-                          wanted);
+    if (strcmp(connection_encoding(connection), wanted) == 0)
+        return true;
+    /* A replication connection takes no parameters. */
+    AUTO_FREE char *sql = sql_make("SET client_encoding = %L", wanted);
+    return connection_run(connection, error, sql);
 }
 
 static enum error_code code_of(const char *state) {

@@ -7,6 +7,7 @@
 #include "drivers/postgres/capture/check.h"
 #include "drivers/postgres/capture/session.h"
 #include "drivers/postgres/capture/setup.h"
+#include "drivers/postgres/grants.h"
 #include "drivers/postgres/load/dump.h"
 #include "drivers/postgres/lsn.h"
 
@@ -60,6 +61,7 @@ const struct driver postgres_driver = {
     .admin = &postgres_admin,
     .probe = probe,
     .check = check,
+    .write_grants = grants_write,
     .remove_source = source_remove,
     .remove_target = ledger_remove,
     .format_position = format_position,

@@ -23,11 +23,30 @@ static const struct check database_checks[] = {
      "         current_user, current_database())"
      " WHERE current_setting('session_replication_role') <> 'replica'"
      "   AND ($1::json ->> 'triggers')::boolean"},
+    {"target row security", FINDING_PROBLEM, 0,
+     "SELECT format('row-level security would hide target rows from user %I', rolname),"
+     "  format('run ALTER ROLE %I BYPASSRLS on the target', rolname)"
+     " FROM pg_roles WHERE rolname = current_user AND NOT rolsuper AND NOT rolbypassrls"
+     "   AND ($1::json ->> 'row_security')::boolean"},
     {"extensions", FINDING_PROBLEM, 0,
      "SELECT format('extension %I is not available on the target', name),"
      "  'install its package on the target''s host'"
-     " FROM json_array_elements_text($1::json -> 'extensions') AS name"
+     " FROM json_object_keys($1::json -> 'extensions') AS name"
      " WHERE name NOT IN (SELECT name FROM pg_available_extensions)"},
+    {"versions", FINDING_WARNING, 0,
+     "SELECT format('the target runs PostgreSQL %s and the source %s, so a definition that uses a "
+     "newer feature will fail', mine, version), 'upgrade the target, or create its tables by hand'"
+     " FROM json_to_record($1) AS m (version int),"
+     "   LATERAL (SELECT current_setting('server_version_num')::int / 10000) AS t (mine)"
+     " WHERE mine < version"},
+    {"encodings", FINDING_WARNING, 0,
+     "SELECT format('the source has encoding %s and the target %s, so text that does not convert "
+     "will stop replication', encoding, mine), format('create the target with ENCODING %L', encoding)"
+     " FROM json_to_record($1) AS m (encoding text), current_setting('server_encoding') AS mine"
+     " WHERE mine NOT IN (encoding, 'SQL_ASCII') AND (mine <> 'UTF8' OR encoding = 'SQL_ASCII')"},
+    {"target space", FINDING_OK, 0,
+     "SELECT format('the tables and their indexes will take about %s', pg_size_pretty(bytes)), ''"
+     " FROM json_to_record($1) AS m (bytes int8) WHERE bytes > 0"},
     {"roles", FINDING_WARNING, 0,
      "SELECT format('role %I does not exist on the target, so it will own and be granted nothing',"
      "              name), format('run CREATE ROLE %I on the target first', name)"

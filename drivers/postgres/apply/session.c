@@ -317,7 +317,8 @@ static json_t *answer(const struct endpoint *target, json_t *request, struct err
         !findings_pass(&findings, error))
         return NULL;
     findings_log(&findings, EVENT_TARGET);
-    return json_object();
+    return json_pack("{s:s,s:o}", "instance", target->instance, "warnings",
+                     findings_encode(&findings));
 }
 
 const struct apply_driver postgres_apply = {

@@ -8,13 +8,17 @@
 #include <unistd.h>
 
 static bool check_target(struct connection *connection, const struct capture_job *job,
-                         struct source_tables *tables, struct error *error) {
+                         struct source_tables *tables, struct findings *findings,
+                         struct error *error) {
     AUTO_FREE char *manifest = source_manifest(connection, tables, error);
     if (manifest == NULL)
         return false;
     json_auto_t *request =
         json_pack("{s:s, s:o}", "request", "target.check", "manifest", request_text(manifest));
     json_auto_t *reply = job->ask_target(job->context, request, error);
+    /* A Replicat in this home has logged its warnings here already. */
+    if (strcmp(request_member(reply, "instance"), job->source->instance) != 0)
+        findings_decode(findings, "target", json_object_get(reply, "warnings"));
     return reply != NULL;
 }
 
@@ -26,7 +30,7 @@ static bool check_both(struct connection *connection, const struct capture_job *
         !findings_pass(&findings, error))
         return false;
     if (loading && !(dump_check_program(connection, job->load.dump_program, error) &&
-                     check_target(connection, job, tables, error)))
+                     check_target(connection, job, tables, &findings, error)))
         return false;
     findings_log(&findings, EVENT_SOURCE);
     return true;

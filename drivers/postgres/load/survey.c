@@ -104,12 +104,31 @@ bool survey_source(struct board *board, struct connection *connection, int64_t *
     return true;
 }
 
+/* A load that has begun may have reached the target already, so it cannot stand for a new one. */
+static bool check_unread(struct board *board, const struct source_table *table,
+                         struct error *error) {
+    pthread_mutex_lock(&board->lock);
+    const struct pending_load *load = board_find(board, table->oid);
+    bool unread = load == NULL || !load->taken;
+    pthread_mutex_unlock(&board->lock);
+    if (unread)
+        return true;
+    error_set(error, ERROR_TRANSIENT, "%s.%s is being loaded", table->table.schema,
+              table->table.name);
+    text_format(error->state, sizeof error->state, STATE_BUSY);
+    return false;
+}
+
 bool survey_reload(struct board *board, struct connection *connection,
                    const struct table_pattern *pattern, json_t *names, struct error *error) {
     AUTO_TABLES tables = {0};
     if (!source_tables_list(connection, board->job->source, &tables, error))
         return false;
     struct selection asked = {.rules = &(struct table_rule){.source = *pattern}, .rule_count = 1};
+    for (size_t i = 0; i < tables.count; i++)
+        if (selection_takes(&asked, &tables.items[i].table) &&
+            !check_unread(board, &tables.items[i], error))
+            return false;
     for (const struct source_table *table = tables.items; table < tables.items + tables.count;
          table++) {
         if (!source_table_is_wanted(table) || !selection_takes(&asked, &table->table))
@@ -118,10 +137,11 @@ bool survey_reload(struct board *board, struct connection *connection,
         AUTO_FREE char *name = memory_printf("%s.%s", table->table.schema, table->table.name);
         json_array_append_new(names, request_text(name));
     }
-    if (json_array_size(names) == 0)
-        return error_refuse(error, "check the name; one with capital letters needs double quotes",
-                            "no replicated table matches %s.%s", pattern->schema, pattern->name);
-    return save(board, error);
+    if (json_array_size(names) > 0)
+        return save(board, error);
+    error_set(error, ERROR_MISSING, "no replicated table matches %s.%s", pattern->schema,
+              pattern->name);
+    return error_hint(error, "check the name; one with capital letters needs double quotes");
 }
 
 bool survey_publish(struct connection *connection, const struct endpoint *source, Oid oid,
@@ -146,8 +166,12 @@ static bool measure(struct board *board, struct connection *connection, struct e
         return true;
     AUTO_RESULT *sizes =
         connection_query(connection, error,
-                         "SELECT oid, greatest(pg_table_size(oid::oid), 1) AS bytes"
-                         " FROM string_to_table(trim($1), ' ') AS oid",
+                         /* Measuring a locked table would wait for it. */
+                         "SELECT listed AS oid, greatest(1, CASE WHEN listed IN ("
+                         "    SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock')"
+                         "  THEN (SELECT relpages * 8192::int8 FROM pg_class WHERE oid = listed)"
+                         "  ELSE pg_table_size(listed) END) AS bytes"
+                         " FROM unnest(string_to_array(trim($1), ' ')::oid[]) AS listed",
                          buffer_text(&oids));
     struct counters *counters = board->job->counters;
     pthread_mutex_lock(&board->lock);
