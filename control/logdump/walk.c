@@ -119,6 +119,10 @@ static bool open_file(struct walk *walk, const char *path, struct error *error) 
 
 static bool open_first_from(struct walk *walk, const char *prefix, uint32_t least,
                             struct error *error) {
+    /* Listing the folder for each file of a long trail would take quadratic time. */
+    AUTO_FREE char *expected = trail_file_path(prefix, least);
+    if (access(expected, F_OK) == 0)
+        return open_file(walk, expected, error);
     AUTO_FREE struct trail_file *files = NULL;
     size_t count = 0;
     if (!trail_list(prefix, &files, &count, error))
