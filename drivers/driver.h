@@ -5,7 +5,7 @@
 #include "dataplane/base/log.h"
 #include "dataplane/base/mark.h"
 #include "dataplane/base/request.h"
-#include "dataplane/flow/selection.h"
+#include "dataplane/flow/ddl_rules.h"
 
 /* One group's side of a replication. The caller owns the strings. */
 struct endpoint {
@@ -13,6 +13,7 @@ struct endpoint {
     const char *instance;   /* the home's identity; with `group`, it names what Strait adds */
     const char *group;
     struct selection selection;
+    struct ddl_rules ddl;
 };
 
 enum finding_level {

@@ -1,3 +1,7 @@
+triggers = import('fs').read('postgres/ddl/triggers.sql')
+configure_file(output: 'triggers_sql.h', configuration: {
+  'TRIGGERS_SQL': '"' + triggers.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n') + '"'})
+
 drivers_needs = [flow, dependency('libpq')]
 drivers = declare_dependency(dependencies: drivers_needs,
   link_with: static_library('drivers', files(
@@ -16,6 +20,7 @@ drivers = declare_dependency(dependencies: drivers_needs,
     'postgres/apply/history.c',
     'postgres/apply/inquiry.c',
     'postgres/apply/route.c',
+    'postgres/apply/sandbox.c',
     'postgres/apply/script.c',
     'postgres/apply/session.c',
     'postgres/apply/statement.c',
@@ -32,6 +37,15 @@ drivers = declare_dependency(dependencies: drivers_needs,
     'postgres/capture/tables.c',
     'postgres/checks.c',
     'postgres/connection.c',
+    'postgres/ddl/effects.c',
+    'postgres/ddl/follower.c',
+    'postgres/ddl/guise.c',
+    'postgres/ddl/lexer.c',
+    'postgres/ddl/reader.c',
+    'postgres/ddl/replay.c',
+    'postgres/ddl/rewrite.c',
+    'postgres/ddl/sequences.c',
+    'postgres/identity.c',
     'postgres/load/archive.c',
     'postgres/load/board.c',
     'postgres/load/copier.c',

@@ -32,7 +32,8 @@ static const struct template manager_template = {
     "PURGEOLDEXTRACTS ./dirdat/*, USECHECKPOINTS, MINKEEPHOURS 24\n"};
 static const struct template extract_template = {
     EXTRACT_NAME,
-    "EXTRACT " EXTRACT_NAME "\nUSERIDALIAS source\nINITIALLOAD\nEXTTRAIL " LOCAL_TRAIL "\n", ""};
+    "EXTRACT " EXTRACT_NAME "\nUSERIDALIAS source\nINITIALLOAD\nDDL\nEXTTRAIL " LOCAL_TRAIL "\n",
+    ""};
 static const struct template pump_template = {PUMP_NAME, "EXTRACT " PUMP_NAME "\nPASSTHRU\n",
                                               "RMTTRAIL " REMOTE_TRAIL "\n" ALL_TABLES};
 static const struct template replicat_template = {
@@ -55,6 +56,7 @@ struct builder {
 
 void blueprint_free(struct blueprint *blueprint) {
     buffer_free(&blueprint->link);
+    buffer_free(&blueprint->applying);
     buffer_free(&blueprint->tables);
     buffer_free(&blueprint->remote_host);
 }
@@ -220,7 +222,8 @@ static bool add_groups(struct builder *builder, struct error *error) {
         !add_group(builder, &extract_template, buffer_text(&blueprint->tables), &extract, error))
         return false;
     return blueprint->target != NULL
-               ? add_group(builder, &replicat_template, "", &replicat, error)
+               ? add_group(builder, &replicat_template, buffer_text(&blueprint->applying),
+                           &replicat, error)
                : add_group(builder, &pump_template, buffer_text(&blueprint->remote_host), &pump,
                            error);
 }

@@ -12,6 +12,7 @@ struct blueprint {
     const char *source, *target; /* connection strings; NULL for the half that runs elsewhere */
     struct buffer link;          /* in the Manager's file */
     struct buffer tables;        /* in the Extract's; empty if no option chose any */
+    struct buffer applying;      /* in the Replicat's */
     struct buffer remote_host;   /* in the pump's */
 };
 

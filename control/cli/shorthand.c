@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #define USUAL_PORT 7809
+#define KEEP_DROPPED                                                                               \
+    "DDL EXCLUDE OPTYPE DROP OBJTYPE 'TABLE', EXCLUDE OPTYPE DROP OBJTYPE 'SCHEMA'\nIGNORETRUNCATES\n"
 #define AUTO_BLUEPRINT CLEANUP(blueprint_free) struct blueprint
 #define AUTO_ARENA CLEANUP(arena_free) struct arena
 
@@ -125,6 +127,9 @@ static void warn_of_disk(const struct home *home) {
 
 static bool run_blueprint(const struct arguments *arguments, struct blueprint *blueprint,
                           struct error *error) {
+    if (blueprint->target != NULL)
+        buffer_put_text(&blueprint->applying,
+                        arguments_has(arguments, "keep-dropped") ? KEEP_DROPPED : "DDL\n");
     AUTO_HOME *home = home_open(arguments->home, true, error);
     struct manager *manager = home != NULL ? manager_open(home, error) : NULL;
     if (manager == NULL)
@@ -182,6 +187,9 @@ static bool run_receive(const struct arguments *arguments, struct error *error) 
 }
 
 /* clang-format off */
+#define KEEP_OPTION                                                                                \
+    {"keep-dropped", .help = "Do not follow TRUNCATE, DROP TABLE or DROP SCHEMA"}
+
 #define LINK_OPTIONS                                                                               \
     {"key", "FILE", "The link key from \"strait keygen\", the same on both hosts",                 \
      .required = true},                                                                            \
@@ -201,7 +209,7 @@ const struct verb verb_replicate = {
         "Checks both sides, creates what the target lacks, loads, then streams until SIGINT or\n"
         "SIGTERM. Run again, it resumes. A target table that holds rows is refused, untouched.\n"
         "SOURCE and TARGET are libpq URIs or connection strings.",
-    .options = (const struct verb_option[]){TABLE_OPTIONS, {0}},
+    .options = (const struct verb_option[]){TABLE_OPTIONS, KEEP_OPTION, {0}},
     .run = run_replicate,
 };
 
@@ -235,6 +243,7 @@ const struct verb verb_receive = {
     .options =
         (const struct verb_option[]){
             {"listen", "ADDR:PORT", "Where to accept the sender", .required = true},
+            KEEP_OPTION,
             LINK_OPTIONS,
             {0},
         },

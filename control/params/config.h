@@ -3,7 +3,7 @@
 #pragma once
 
 #include "control/params/problems.h"
-#include "dataplane/flow/selection.h"
+#include "dataplane/flow/ddl_rules.h"
 
 enum config_kind {
     CONFIG_MANAGER,
@@ -149,6 +149,7 @@ struct config {
     size_t environment_count;
     struct report_config report;
     struct discard_config discard;
+    struct ddl_rules ddl;
     bool end_at_runtime; /* END RUNTIME: stops on reaching the moment at which it started */
     struct manager_config manager;
     struct extract_config extract;

@@ -50,6 +50,20 @@ const struct keyword parameters[] = {
      CONFIG(manager.lag_critical), .scopes = IN_MANAGER, .syntax = "n",
      .help = "The lag that is logged as a warning"},
 
+    /* Schema changes */
+    {"DDL", read_ddl, .scopes = IN_GROUPS,
+     .syntax = "[INCLUDE | EXCLUDE [ALL | MAPPED | OTHER] [OPTYPE verb] [OBJTYPE 'type'] "
+               "[OBJNAME name] [INSTR 'text']]...",
+     .help = "Has an Extract capture DDL and sequences; in either group, chooses the statements"},
+    {"DDLERROR", read_ddl_error, .scopes = IN_GROUPS,
+     .syntax = "DEFAULT | sqlstate, ABEND | IGNORE [RETRYOP [MAXRETRIES n]] "
+               "[INCLUDE ... | EXCLUDE ...]",
+     .help = "What a Replicat does about DDL that fails"},
+    {"SEQUENCE", read_sequences, .scopes = IN_EXTRACT, .syntax = "sequences;",
+     .help = "Follows sequences without DDL: all but those of tables that are left out"},
+    {"DDLOPTIONS", pass_rest, .scopes = IN_GROUPS,
+     NEEDLESS("new tables are always captured, under the source's search_path")},
+
     /* Extract */
     {"EXTTRAIL", read_trail, .scopes = IN_GROUPS, .syntax = "trail [, MEGABYTES n]",
      .help = "The local trail for the TABLE lines after it"},
@@ -183,12 +197,10 @@ const struct keyword parameters[] = {
      "WALLETLOCATION OUTPUTFILEUMASK TRAIL_SEQLEN_9D USEANSISQLQUOTES RECOVERYOPTIONS "
      "DECRYPTTRAIL GETAPPLOPS PASSTHRUMESSAGES NOPASSTHRUMESSAGES", pass_rest,
      NEEDLESS("Strait has one way to do this")},
-    {"SEQUENCE", pass_rest, .scopes = IN_EXTRACT,
-     UNAVAILABLE("set the target's sequences before it takes writes")},
 
     /* They would change the data */
-    {"DDL DDLOPTIONS DDLERROR DDLSUBST", pass_rest, .scopes = IN_GROUPS,
-     UNAVAILABLE("make schema changes on the target, then on the source")},
+    {"DDLSUBST", pass_rest, .scopes = IN_GROUPS,
+     UNAVAILABLE("rename with MAP, or leave the statement out with DDL EXCLUDE")},
     {"GETREPLICATES IGNOREREPLICATES IGNOREAPPLOPS", .scopes = IN_GROUPS,
      UNAVAILABLE("capture does not tell replicated changes from others")},
     {"SQLEXEC", pass_rest, .scopes = IN_GROUPS, UNAVAILABLE("run the statement with psql")},

@@ -114,6 +114,7 @@ bool setup_endpoint(struct home *home, const struct group *group, struct config 
         .instance = home_instance(home),
         .group = group->name,
         .selection = setup_selection(config),
+        .ddl = config->ddl,
     };
     return true;
 }

@@ -1,6 +1,7 @@
 flow_needs = [trail, dependency('gmp')]
 flow = declare_dependency(dependencies: flow_needs,
   link_with: static_library('flow', files(
+    'ddl_rules.c',
     'decimal.c',
     'discard.c',
     'expression.c',

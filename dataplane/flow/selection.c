@@ -86,3 +86,11 @@ bool selection_takes(const struct selection *selection, const struct table *tabl
             return true;
     return false;
 }
+
+bool selection_is_whole(const struct selection *selection) {
+    for (size_t i = 0; selection->excluded_count == 0 && i < selection->rule_count; i++)
+        if (strcmp(selection->rules[i].source.schema, "*") == 0 &&
+            strcmp(selection->rules[i].source.name, "*") == 0)
+            return true;
+    return false;
+}

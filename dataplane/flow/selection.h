@@ -68,5 +68,7 @@ const char *pattern_rename(struct arena *arena, const char *target, const char *
  * its root. Only the table's names are read. */
 bool selection_rule_takes(const struct selection *selection, const struct table_rule *rule,
                           const struct table *table);
-/* Whether any rule does. */
+/* Whether it takes every table. */
+bool selection_is_whole(const struct selection *selection);
+/* Whether any rule takes the table. */
 bool selection_takes(const struct selection *selection, const struct table *table);

@@ -2,6 +2,7 @@
 
 #include "dataplane/base/log.h"
 #include "dataplane/flow/rows.h"
+#include "dataplane/trail/note.h"
 
 #define WHOLE_ROWS_HINT                                                                            \
     "Capture whole rows with GETUPDATEBEFORES in the Extract, or ADD TRANDATA ... ALLCOLS, and "   \
@@ -406,7 +407,8 @@ static bool follow_rows(struct shaper *shaper, const struct record *record) {
 static bool follow_truncate(struct shaper *shaper, const struct record *record) {
     const struct mapping *mapping = shaper->mapping;
     const struct event_actions *events = &mapping->clauses->events;
-    if (mapping->rule->switches.ignore_truncates || events->ignore || events->discard)
+    bool refills = record_token(record, TOKEN_REFILL)[0] != '\0';
+    if ((mapping->rule->switches.ignore_truncates && !refills) || events->ignore || events->discard)
         return true;
     start_record(shaper, record);
     if (mapping->inserts_only)

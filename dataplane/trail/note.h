@@ -12,6 +12,16 @@
 /* The rows are complete, and no later change is in them. The tokens say which earlier ones are. */
 #define NOTE_LOAD_END "load.end"
 
+/* The load with that id is void, because the DDL that follows changes or drops its table. */
+#define NOTE_LOAD_CANCEL "load.cancel"
+/* One DDL statement in the source's dialect, with its table if it has one. */
+#define NOTE_DDL "ddl"
+/* Where the source's sequences stand. */
+#define NOTE_SEQUENCES "sequences"
+
+/* On a truncate that is no user's: the inserts after it are the table's rows after DDL. */
+#define TOKEN_REFILL "refill"
+
 static inline struct record note_make(const char *name, const struct table *table,
                                       const struct token *tokens, size_t token_count) {
     return (struct record){.kind = RECORD_NOTE,

@@ -14,7 +14,7 @@
  * nothing is set, so other clients of the pool inherit nothing. */
 static const char pin_settings[] =
     "SELECT pg_catalog.set_config(name, value, false) FROM (VALUES"
-    "  ('search_path', ''), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'),"
+    "  ('search_path', 'pg_catalog, pg_temp'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'),"
     "  ('TimeZone', 'UTC'), ('extra_float_digits', '3'), ('bytea_output', 'hex'),"
     "  ('lc_monetary', 'C'), ('xmloption', 'content'), ('array_nulls', 'on'),"
     "  ('row_security', 'off'), ('standard_conforming_strings', 'on'),"

@@ -8,6 +8,7 @@
 #include <libpq-fe.h>
 
 #define APPLICATION_NAME "strait"
+#define TEXT_OID 25
 
 enum connection_kind {
     CONNECTION_PLAIN,

@@ -1,8 +1,15 @@
 #include "drivers/postgres/schema.h"
 
-#include "drivers/postgres/sql.h"
-
 #include <ctype.h>
+
+#define TEXT_OF(number) #number
+#define VERSION_TEXT(number) TEXT_OF(number)
+
+/* An administrator may have made the schema, for a user who could not. */
+const char schema_definition[] =
+    "DO $$ BEGIN IF to_regnamespace('strait') IS NULL THEN CREATE SCHEMA strait; END IF; END $$;\n"
+    "CREATE TABLE IF NOT EXISTS strait.format (version integer PRIMARY KEY);\n"
+    "INSERT INTO strait.format VALUES (" VERSION_TEXT(SCHEMA_VERSION) ") ON CONFLICT DO NOTHING";
 
 struct owner_name owner_name(const struct endpoint *endpoint) {
     struct owner_name name;
@@ -40,23 +47,12 @@ static bool check_version(struct connection *connection, struct error *error) {
                         version, SCHEMA_VERSION);
 }
 
-/* An administrator may have made the schema, for a user who could not. */
-static bool create_schema(struct connection *connection, struct error *error) {
-    AUTO_FREE char *sql = sql_make(
-        "DO $$ BEGIN"
-        "  IF to_regnamespace('strait') IS NULL THEN CREATE SCHEMA strait; END IF;"
-        " END $$;"
-        "CREATE TABLE strait.format (version integer PRIMARY KEY);"
-        "INSERT INTO strait.format VALUES (%u)",
-        (size_t)SCHEMA_VERSION);
-    return connection_run(connection, error, sql);
-}
-
 bool schema_install(struct connection *connection, const char *table, const char *definition,
                     struct error *error) {
     bool present;
     if (!schema_has(connection, "format", &present, error) ||
-        !(present ? check_version(connection, error) : create_schema(connection, error)) ||
+        !(present ? check_version(connection, error)
+                  : connection_run(connection, error, schema_definition)) ||
         !schema_has(connection, table, &present, error))
         return false;
     return present || connection_run(connection, error, definition);

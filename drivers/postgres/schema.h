@@ -6,6 +6,8 @@
 
 #define SCHEMA_VERSION 1
 
+extern const char schema_definition[];
+
 /* The name of a group's slot and publication, and its key in the schema's tables. */
 struct owner_name {
     char text[56];

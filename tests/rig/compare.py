@@ -109,3 +109,21 @@ def footprint(database: Database) -> list[str]:
         UNION ALL SELECT 'function ' || proname FROM pg_proc WHERE oid >= 16384
         UNION ALL SELECT concat_ws(' ', 'relation', oid::regclass, relreplident) FROM pg_class
                   WHERE oid >= 16384"""))
+
+
+def dumped_schema(database: Database) -> list[str]:
+    """What pg_dump says of the schema, less Strait's own objects."""
+    dump = database.client("pg_dump", "--schema-only", "--no-publications",
+                           "--exclude-schema=strait").stdout
+    entries = (entry.strip() for entry in dump.split("\n--\n-- Name: ")[1:])
+    return sorted(entry.split("\n--\n-- PostgreSQL database dump complete")[0].strip()
+                  for entry in entries if not entry.startswith("strait_"))
+
+
+def assert_same_dump(source: Database, target: Database) -> None:
+    with ThreadPoolExecutor() as pool:
+        left, right = pool.map(dumped_schema, (source, target))
+    if left != right:
+        raise AssertionError("\n".join(
+            [f"only on the source: {entry}" for entry in left if entry not in right] +
+            [f"only on the target: {entry}" for entry in right if entry not in left]))

@@ -111,6 +111,7 @@ static bool flush_truncates(struct batch *batch, struct error *error) {
     AUTO_BUFFER tables = {0};
     AUTO_BUFFER deletes = {0};
     AUTO_BUFFER parts = {0};
+    const char *sandbox = NULL;
     struct blame blame = {.kind = RECORD_TRUNCATE, .start = batch->truncated_at, .key = ""};
     for (size_t i = 0; i < batch->truncated_count; i++) {
         blame.table = batch->truncated[i];
@@ -118,6 +119,8 @@ static bool flush_truncates(struct batch *batch, struct error *error) {
         if (delete == NULL)
             return false;
         const struct route *route = routes_known(batch->routes, blame.table);
+        if (route->triggers && route->sandbox != NULL)
+            sandbox = route->sandbox;
         if (route->table == blame.table)
             sql_put(&tables, tables.size > 0 ? ", %s" : "TRUNCATE %s", route->relation);
         sql_put(route->table == blame.table ? &deletes : &parts, "%s;", delete);
@@ -130,8 +133,10 @@ static bool flush_truncates(struct batch *batch, struct error *error) {
         " THEN %s NULL; END; %s END",
         tables.size > 0 ? buffer_text(&tables) : "NULL", buffer_text(&deletes),
         buffer_text(&parts));
-    AUTO_FREE char *sql = sql_make("DO %L", body);
-    script_add_sql(&batch->script, sql, NULL, 0)->blame = blame;
+    AUTO_FREE char *block = sql_make("DO %L", body);
+    AUTO_FREE char *confined =
+        sandbox != NULL ? sql_make("SELECT %s(%L, NULL)", sandbox, block) : NULL;
+    script_add_sql(&batch->script, sandbox != NULL ? confined : block, NULL, 0)->blame = blame;
     return true;
 }
 
@@ -328,15 +333,10 @@ bool batch_roll_back(struct batch *batch, struct error *error) {
 }
 
 bool batch_forget_routes(struct batch *batch, struct error *error) {
-    if (!executor_wait(batch->executor, error))
+    if (!executor_deallocate(batch->executor, error))
         return false;
     routes_forget(batch->routes);
-    return connection_run(
-        batch->connection, error,
-        "DO $$ DECLARE old text; BEGIN"
-        "  FOR old IN SELECT name FROM pg_prepared_statements WHERE starts_with(name, 's0x') LOOP"
-        "    EXECUTE format('DEALLOCATE %I', old);"
-        "  END LOOP; END $$");
+    return true;
 }
 
 void batch_forget_table(struct batch *batch, const struct table *table) {

@@ -1,5 +1,7 @@
 #include "drivers/postgres/apply/commands.h"
 
+#include "drivers/postgres/ddl/sequences.h"
+
 /* Prepared statements for single rows beat planning one for a set up to about this many. */
 #define ROWS_ONE_BY_ONE 6
 /* COPY costs two round trips. */
@@ -44,7 +46,7 @@ static void add_alike(struct commands *commands, struct route *route, enum state
     bool inserts = form == FORM_INSERT;
     bool set = (count > ROWS_ONE_BY_ONE || (!inserts && !route->indexed)) &&
                (!inserts || memchr(known, 1, route->table->column_count) != NULL);
-    if (set && inserts && count >= ROWS_FOR_COPY)
+    if (set && inserts && count >= ROWS_FOR_COPY && route->sandbox == NULL)
         form = FORM_COPY;
     struct statement *statement = find_statement(commands, route, form, set, known);
     size_t most = route->indexed && !inserts ? ROWS_PER_SET : count;
@@ -121,6 +123,7 @@ void commands_add_fold(struct commands *commands, struct route *route) {
         add_scan(commands, route, both, found, net.update_count)->blame = blame_fold(route);
     }
     add_changes(commands, route, FORM_INSERT, net.inserts, net.insert_count);
+    sequences_pass(commands->script, route, net.inserts, net.insert_count);
 }
 
 static bool alters(const struct record *change, size_t column) {
@@ -202,4 +205,5 @@ void commands_add_change(struct commands *commands, struct route *route,
         form = FORM_INSERT;
     }
     add_single(commands, route, form, net)->blame = blame;
+    sequences_pass(commands->script, route, &net, form == FORM_INSERT);
 }

@@ -25,8 +25,20 @@ struct executor {
     struct error failure;
     struct blame blame;
     struct mark committed;
+    struct map prepared; /* by name */
+    struct arena names;
     int binary[PARAMETER_LIMIT];
 };
+
+static bool *is_prepared(struct executor *executor, const struct statement *statement) {
+    struct map_slot *slot =
+        map_claim(&executor->prepared, statement->name, strlen(statement->name));
+    if (slot->value == NULL) {
+        slot->key = arena_text(&executor->names, statement->name);
+        slot->value = arena_zeroed(&executor->names, 1, sizeof(bool));
+    }
+    return slot->value;
+}
 
 static bool send_command(struct executor *executor, struct command *command) {
     PGconn *pg = executor->connection->pg;
@@ -34,8 +46,9 @@ static bool send_command(struct executor *executor, struct command *command) {
     if (statement->name[0] == '\0')
         return PQsendQueryParams(pg, statement->sql, command->count, NULL, command->values,
                                  command->sizes, executor->binary, 0);
-    command->prepares = !statement->prepared;
-    statement->prepared = true;
+    bool *prepared = is_prepared(executor, statement);
+    command->prepares = !*prepared;
+    *prepared = true;
     return (!command->prepares || PQsendPrepare(pg, statement->name, statement->sql, 0, NULL)) &&
            PQsendQueryPrepared(pg, statement->name, command->count, command->values, command->sizes,
                                executor->binary, 0);
@@ -94,8 +107,8 @@ static bool run_pipeline(struct executor *executor, struct command **next) {
         return false;
 
     for (bool succeeded; command != *next; command = command->next) {
-        if ((command->prepares &&
-             !receive_result(executor, command, false, &command->statement->prepared)) ||
+        if ((command->prepares && !receive_result(executor, command, false,
+                                                  is_prepared(executor, command->statement))) ||
             !receive_result(executor, command, command->rows >= 0, &succeeded))
             return false;
     }
@@ -186,6 +199,8 @@ void executor_free(struct executor *executor) {
     pthread_mutex_unlock(&executor->lock);
     pthread_join(executor->thread, NULL);
     script_free(&executor->script);
+    map_free(&executor->prepared);
+    arena_free(&executor->names);
     free(executor);
 }
 
@@ -230,4 +245,12 @@ struct mark executor_committed(const struct executor *executor) {
 
 void executor_recover(struct executor *executor) {
     executor->failed = false;
+}
+
+bool executor_deallocate(struct executor *executor, struct error *error) {
+    if (!executor_wait(executor, error))
+        return false;
+    map_free(&executor->prepared);
+    arena_reset(&executor->names);
+    return connection_run(executor->connection, error, "DEALLOCATE ALL");
 }

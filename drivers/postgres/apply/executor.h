@@ -23,3 +23,5 @@ const struct blame *executor_blame(const struct executor *executor);
 struct mark executor_committed(const struct executor *executor);
 /* Forgets the failure. */
 void executor_recover(struct executor *executor);
+/* Waits, then drops all of the session's prepared statements. */
+bool executor_deallocate(struct executor *executor, struct error *error);

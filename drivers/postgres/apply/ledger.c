@@ -1,5 +1,6 @@
 #include "drivers/postgres/apply/ledger.h"
 
+#include "drivers/postgres/identity.h"
 #include "drivers/postgres/sql.h"
 
 static const char definition[] =
@@ -11,7 +12,7 @@ static const char definition[] =
     "CREATE TABLE strait.loads ("
     "  number bigint GENERATED ALWAYS AS IDENTITY UNIQUE, owner text, schema_name text,"
     "  table_name text, state text NOT NULL, staged boolean NOT NULL, bytes bigint NOT NULL,"
-    "  definition bytea NOT NULL, snapshot text NOT NULL DEFAULT '',"
+    "  definition bytea NOT NULL, source_id text NOT NULL, snapshot text NOT NULL DEFAULT '',"
     "  PRIMARY KEY (owner, schema_name, table_name));"
     "CREATE TABLE strait.steps ("
     "  number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, owner text NOT NULL,"
@@ -69,9 +70,7 @@ static bool lock_owner(struct connection *connection, const char *owner, struct 
 
 bool ledger_open(struct ledger *ledger, struct connection *connection,
                  const struct endpoint *target, struct error *error) {
-    *ledger = (struct ledger){.owner = owner_name(target),
-                              .encoding = "UTF8",
-                              .save = {.sql = save_sql, .name = "checkpoint"}};
+    *ledger = (struct ledger){.owner = owner_name(target), .encoding = "UTF8"};
     bool present;
     if (!lock_owner(connection, ledger->owner.text, error) ||
         !schema_has(connection, "checkpoints", &present, error))
@@ -102,7 +101,7 @@ bool ledger_install(struct ledger *ledger, struct connection *connection, struct
     if (ledger->installed)
         return true;
     ledger->installed =
-        schema_begin(connection, error) &&
+        schema_begin(connection, error) && identity_install(connection, error) &&
         schema_install(connection, "checkpoints", definition, error) &&
         connection_run(connection, error, "INSERT INTO strait.checkpoints VALUES ($1)",
                        ledger->owner.text) &&
@@ -127,7 +126,7 @@ void ledger_save(struct ledger *ledger, struct script *script, const struct mark
         value_of_text(source.text),        value_of_text(numbers[5].text),
         value_of_text(ledger->encoding),
     };
-    script_add(script, &ledger->save, values, COUNT_OF(values))->rows = 1;
+    script_add_prepared(script, "checkpoint", save_sql, values, COUNT_OF(values))->rows = 1;
 }
 
 bool ledger_move(struct ledger *ledger, struct connection *connection, const struct mark *mark,
@@ -149,7 +148,7 @@ bool ledger_remove(const struct endpoint *target, struct error *error) {
         connection_open(target->connection, CONNECTION_TARGET, NULL, error);
     struct owner_name owner = owner_name(target);
     AUTO_FREE char *body = sql_make(
-        "DECLARE me text = %L; old bigint; BEGIN"
+        "DECLARE me text = %L; old bigint; sandbox regprocedure; BEGIN"
         "  IF to_regclass('strait.checkpoints') IS NULL THEN RETURN; END IF;"
         "  FOR old IN DELETE FROM strait.loads WHERE owner = me RETURNING number LOOP"
         "    DELETE FROM strait.held WHERE load = old;"
@@ -160,11 +159,17 @@ bool ledger_remove(const struct endpoint *target, struct error *error) {
         "  DELETE FROM strait.checkpoints WHERE owner = me;"
         "  IF NOT EXISTS (SELECT FROM strait.checkpoints) THEN"
         "    DROP TABLE strait.checkpoints, strait.loads, strait.steps, strait.chunks, strait.held;"
+        "    FOR sandbox IN SELECT oid FROM pg_proc"
+        "        WHERE pronamespace = 'strait'::regnamespace AND proname ~ '^as_\\d+$' LOOP"
+        "      EXECUTE 'DROP FUNCTION ' || sandbox;"
+        "    END LOOP;"
         "  END IF;"
         " END",
         owner.text);
     AUTO_FREE char *sql = sql_make("DO %L", body);
     return connection != NULL && lock_owner(connection, owner.text, error) &&
            schema_begin(connection, error) && connection_run(connection, error, sql) &&
-           schema_drop_if_empty(connection, error) && connection_run(connection, error, "COMMIT");
+           connection_run(connection, error, "COMMIT") && identity_restore(connection, 0, error) &&
+           schema_begin(connection, error) && schema_drop_if_empty(connection, error) &&
+           connection_run(connection, error, "COMMIT");
 }

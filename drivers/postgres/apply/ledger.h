@@ -10,7 +10,6 @@ struct ledger {
     bool installed; /* nothing is added to the target until there is something to apply */
     struct mark checkpoint;
     char encoding[16];
-    struct statement save;
 };
 
 /* Connects for applying changes or, with `bulk`, for loading. Sets `*replica` unless the user may

@@ -1,5 +1,6 @@
 #include "drivers/postgres/apply/route.h"
 
+#include "drivers/postgres/apply/sandbox.h"
 #include "drivers/postgres/sql.h"
 
 struct routes {
@@ -25,8 +26,16 @@ static const char describe_sql[] =
     "      AND o.oprleft = b.oid LIMIT 1) END AS equality,"
     "  EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum"
     "             AND i.indisvalid AND i.indpred IS NULL) AS leads_index, a.attnotnull,"
+    "  CASE WHEN a.atthasdef OR a.attidentity <> '' THEN (SELECT min(s.seqrelid) FROM pg_sequence s"
+    "    WHERE s.seqrelid = ANY (ARRAY(SELECT objid FROM pg_depend WHERE refclassid = c.tableoid"
+    "        AND refobjid = c.oid AND refobjsubid = a.attnum AND deptype = 'i' AND classid = c.tableoid"
+    "      UNION ALL SELECT refobjid FROM pg_attrdef e JOIN pg_depend ON (classid, objid) = (e.tableoid, e.oid)"
+    "        WHERE (adrelid, adnum) = (c.oid, a.attnum) AND refclassid = c.tableoid"
+    "          AND starts_with(pg_get_expr(adbin, adrelid), 'nextval(')))"
+    "      AND has_sequence_privilege(s.seqrelid, 'UPDATE') AND has_sequence_privilege(s.seqrelid, 'SELECT, USAGE')) END AS sequence,"
     "  a.attnum = ANY (f.key) AS in_key,"
-    "  cardinality(f.key) AS key_count, f.triggers, f.origin_triggers, f.same_bound"
+    "  cardinality(f.key) AS key_count, f.triggers, f.origin_triggers, f.same_bound,"
+    "  current_setting('is_superuser') = 'on' AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = c.relowner) AS exposed"
     " FROM pg_namespace n JOIN pg_class c ON c.relnamespace = n.oid"
     " CROSS JOIN LATERAL (SELECT"
     "  (SELECT (i.indkey::int2[])[:i.indnkeyatts - 1] FROM pg_index i"
@@ -74,6 +83,7 @@ void routes_forget(struct routes *routes) {
     for (size_t i = 0; i < routes->table_count; i++)
         drop_route(&routes->by_table[i]);
     routes->table_count = 0;
+    routes->prepared = false;
     arena_free(&routes->arena);
 }
 
@@ -105,8 +115,9 @@ static struct route *remember(struct routes *routes, const struct table *table,
 static PGresult *describe(struct routes *routes, struct connection *connection,
                           const struct table *table, struct error *error) {
     if (!routes->prepared) {
-        AUTO_FREE char *prepare = sql_make("PREPARE route (text, text, text) AS %s", describe_sql);
-        routes->prepared = connection_run(connection, error, prepare);
+        PQsendPrepare(connection->pg, "route", describe_sql, 3,
+                      (Oid[]){TEXT_OID, TEXT_OID, TEXT_OID});
+        routes->prepared = result_discard(connection_finish(connection, error));
     }
     AUTO_FREE char *execute =
         sql_make("EXECUTE route (%L, %L, %L)", table->schema, table->name, table->bound);
@@ -156,6 +167,7 @@ static struct route_column read_column(struct arena *arena, const PGresult *rows
         .full_type = arena_text(arena, result_text(rows, row, "full_type")),
         .equality = equality[0] != '\0' ? arena_text(arena, equality) : "pg_catalog",
         .written = !result_flag(rows, row, "generated"),
+        .sequence = (Oid)result_number(rows, row, "sequence"),
         .domain = result_flag(rows, row, "domain"),
         .fixed = result_flag(rows, row, "fixed"),
         .comparable = result_flag(rows, row, "comparable"),
@@ -203,8 +215,9 @@ static const char *list_own_columns(struct arena *arena, const PGresult *rows, c
     return arena_text(arena, buffer_text(&list));
 }
 
-static struct route *make_route(struct routes *routes, const struct table *table,
-                                const PGresult *rows, struct error *error) {
+static struct route *make_route(struct routes *routes, struct connection *connection,
+                                const struct table *table, const PGresult *rows,
+                                struct error *error) {
     if (!routes->replica && result_flag(rows, 0, "origin_triggers")) {
         error_refuse(error, "run GRANT SET ON PARAMETER session_replication_role TO the user",
                      "permission denied to set session_replication_role, so the triggers or "
@@ -217,7 +230,11 @@ static struct route *make_route(struct routes *routes, const struct table *table
         return NULL;
     struct arena *arena = &routes->arena;
     AUTO_FREE char *name = sql_make("%T", table->schema, table->name);
+    AUTO_BUFFER sandbox = {0};
+    if (result_flag(rows, 0, "exposed") && !sandbox_prepare(connection, name, &sandbox, error))
+        return NULL;
     struct route *route = arena_zeroed(arena, 1, sizeof *route);
+    route->sandbox = sandbox.size > 0 ? arena_text(arena, buffer_text(&sandbox)) : NULL;
     route->table = table;
     route->destination = destination_of(routes, name);
     route->name = arena_text(arena, name);
@@ -252,7 +269,7 @@ static struct route *look_up_root(struct routes *routes, struct connection *conn
     AUTO_RESULT *rows = describe(routes, connection, root, error);
     if (rows == NULL)
         return NULL;
-    return PQntuples(rows) > 0 ? make_route(routes, root, rows, error)
+    return PQntuples(rows) > 0 ? make_route(routes, connection, root, rows, error)
                                : refuse_missing(partition, error);
 }
 
@@ -262,7 +279,7 @@ struct route *routes_look_up(struct routes *routes, struct connection *connectio
     if (rows == NULL)
         return NULL;
     if (PQntuples(rows) > 0 && result_flag(rows, 0, "same_bound"))
-        return make_route(routes, table, rows, error);
+        return make_route(routes, connection, table, rows, error);
     if (table->root_name[0] == '\0')
         return refuse_missing(table, error);
     return remember(routes, table, look_up_root(routes, connection, table, error));

@@ -11,6 +11,7 @@ struct route_column {
      * checks those limits where a cast would cut them short. */
     const char *base_type, *full_type;
     const char *equality; /* the schema of its = operator */
+    Oid sequence;         /* that hands out its default, or 0 */
     bool written;         /* false if the target generates it */
     bool domain, key;
     bool fixed;      /* GENERATED ALWAYS AS IDENTITY, which no UPDATE may set */
@@ -34,6 +35,7 @@ struct route {
     const char *name;        /* quoted */
     const char *relation;    /* the same, with ONLY unless it is partitioned */
     const char *own_columns; /* those that only the target has, quoted, each with a comma */
+    const char *sandbox;     /* the function that its statements go through, or NULL */
     struct route_column *columns;
     bool indexed;  /* an index finds a row by the fold's key */
     bool triggers; /* some fire on Strait's statements, and may read other tables */

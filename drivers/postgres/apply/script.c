@@ -1,7 +1,5 @@
 #include "drivers/postgres/apply/script.h"
 
-#define TEXT_OID 25
-
 void script_reset(struct script *script) {
     arena_reset(&script->arena);
     buffer_reset(&script->scratch, 4 * MIB);
@@ -52,6 +50,14 @@ struct command *script_add_sql(struct script *script, const char *sql, const str
                                size_t count) {
     struct statement *statement = arena_zeroed(&script->arena, 1, sizeof *statement);
     statement->sql = arena_text(&script->arena, sql);
+    return script_add(script, statement, values, count);
+}
+
+struct command *script_add_prepared(struct script *script, const char *name, const char *sql,
+                                    const struct value *values, size_t count) {
+    struct statement *statement = arena_zeroed(&script->arena, 1, sizeof *statement);
+    statement->sql = sql;
+    text_format(statement->name, sizeof statement->name, "%s", name);
     return script_add(script, statement, values, count);
 }
 

@@ -53,6 +53,10 @@ struct command *script_add(struct script *script, struct statement *statement,
 struct command *script_add_sql(struct script *script, const char *sql, const struct value *values,
                                size_t count);
 
+/* The same for SQL that is, and lasts. */
+struct command *script_add_prepared(struct script *script, const char *name, const char *sql,
+                                    const struct value *values, size_t count);
+
 /* These add a command that must touch each change's row. */
 struct command *script_add_row(struct script *script, struct statement *statement,
                                struct net_change change);

@@ -12,7 +12,8 @@
 #include "drivers/postgres/apply/check.h"
 #include "drivers/postgres/apply/history.h"
 #include "drivers/postgres/apply/inquiry.h"
-#include "drivers/postgres/load/intake.h"
+#include "drivers/postgres/ddl/replay.h"
+#include "drivers/postgres/ddl/sequences.h"
 #include "drivers/postgres/lsn.h"
 
 #include <inttypes.h>
@@ -36,7 +37,7 @@ struct apply {
     struct mark shown;  /* in the last call of `applied` from this thread */
     int64_t stored_at;
     uint64_t xid;
-    bool inside, spans, loaded_rows;
+    bool inside, spans, ends_batch, loaded_rows;
 
     struct trail_position commit_before;
     const struct table *at_fault;
@@ -132,9 +133,26 @@ static bool adopt_encoding(struct apply *apply, const struct table *table, struc
            connection_set_encoding(apply->connection, table->encoding, error);
 }
 
+/* New enum labels can be used only once they are committed, so DDL ends its batch. */
+static bool add_ddl(struct apply *apply, const struct record *note, struct error *error) {
+    apply->ends_batch = true;
+    return ddl_replay(&(struct ddl_replay){.job = &apply->job,
+                                           .connection = apply->connection,
+                                           .batch = apply->batch,
+                                           .intake = apply->intake,
+                                           .start = &apply->mark},
+                      note, error);
+}
+
 static bool add(struct apply *apply, const struct record *record, struct error *error) {
     bool taken;
     apply->at_fault = record->table;
+    if (note_is(record, NOTE_DDL))
+        return add_ddl(apply, record, error);
+    if (note_is(record, NOTE_SEQUENCES)) {
+        sequences_apply(batch_script(apply->batch), record);
+        return true;
+    }
     apply->loaded_rows |= record->kind == RECORD_ROWS;
     if ((record->kind == RECORD_NOTE && record->table != NULL &&
          !adopt_encoding(apply, record->table, error)) ||
@@ -161,8 +179,9 @@ static bool reach(struct apply *apply, const struct mark *mark, struct error *er
     if (!intake_advance(apply->intake, mark, error))
         return false;
     bool due = intake_needs_commit(apply->intake) || is_load_commit_due(apply) ||
-               batch_size(apply->batch) >= apply->job.batch_bytes || apply->spans;
-    apply->spans = false;
+               batch_size(apply->batch) >= apply->job.batch_bytes || apply->spans ||
+               apply->ends_batch;
+    apply->spans = apply->ends_batch = false;
     return !due || commit(apply, error);
 }
 
@@ -224,11 +243,13 @@ static void explain(const struct blame *blame, struct error *error) {
 
 static bool rewind_apply(struct apply *apply, struct error *error) {
     /* A fault in an earlier batch comes first. */
-    if (executor_wait(apply->executor, error) || error_is_retryable(error))
+    bool executed = !executor_wait(apply->executor, error);
+    if (error_is_retryable(error) || (!executed && !apply->inside))
         return false;
-    struct blame blame = *executor_blame(apply->executor);
+    struct blame blame = executed ? *executor_blame(apply->executor)
+                                  : (struct blame){.table = apply->at_fault, .start = apply->mark};
     apply->at_fault = blame.table;
-    if (blame.table == NULL)
+    if (executed && blame.table == NULL)
         return error_wrap(error, "cannot commit to the target");
     if (executor_committed(apply->executor).trail.identity != 0)
         apply->ledger.checkpoint = executor_committed(apply->executor);
@@ -237,7 +258,8 @@ static bool rewind_apply(struct apply *apply, struct error *error) {
         batch_take_care(blame.destination, apply->mark.trail);
     } else if (same_place(blame.start.trail, apply->ledger.checkpoint.trail) ||
                same_place(blame.start.trail, apply->commit_before)) {
-        explain(&blame, error);
+        if (executed)
+            explain(&blame, error);
         return false;
     } else {
         apply->commit_before = blame.start.trail;
@@ -300,7 +322,7 @@ static bool look_ahead(struct apply *apply, const struct record *note) {
         strcmp(table->schema, at_fault->schema) != 0 || strcmp(table->name, at_fault->name) != 0)
         return false;
     struct error ignored;
-    if (!roll_back(apply, &ignored) || !intake_suspend(apply->intake, table, &ignored))
+    if (!roll_back(apply, &ignored) || !intake_suspend(apply->intake, note, &ignored))
         return false;
     log_info(EVENT_LOAD, "skipping the changes to %s.%s up to its reload", table->schema,
              table->name);

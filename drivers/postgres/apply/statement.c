@@ -1,5 +1,6 @@
 #include "drivers/postgres/apply/statement.h"
 
+#include "drivers/postgres/ddl/lexer.h"
 #include "drivers/postgres/sql.h"
 
 #define KEPT_PER_ROUTE 32
@@ -258,6 +259,26 @@ static void put_sources(struct buffer *out, const struct draft *draft, enum stat
     }
 }
 
+/* Rewrites each $n as an element of the sandbox's one parameter. */
+static const char *confine(struct arena *arena, const struct draft *draft, const char *sql) {
+    AUTO_BUFFER inner = {0};
+    struct sql_lexer lexer = {.at = sql};
+    for (struct sql_token token; (token = sql_token_next(&lexer)).kind != SQL_END;) {
+        if (!sql_token_is(token, "$"))
+            continue;
+        buffer_append(&inner, sql, (size_t)(token.start - sql));
+        buffer_printf(&inner, "($1[%ld])", strtol(sql_token_next(&lexer).start, NULL, 10));
+        sql = lexer.at;
+    }
+    buffer_put_text(&inner, sql);
+    AUTO_BUFFER outer = {0};
+    sql_put(&outer, "SELECT FROM %s(%L, ARRAY[", draft->route->sandbox, buffer_text(&inner));
+    for (size_t number = 1; number < draft->first_number + draft->count; number++)
+        sql_put(&outer, "%s$%u%s::text", number > 1 ? ", " : "", number,
+                draft->set && number >= draft->first_number ? "::text[]" : "");
+    return arena_printf(arena, "%s]::text[])", buffer_text(&outer));
+}
+
 static struct statement *write_statement(struct arena *arena, struct draft *draft,
                                          enum statement_form form) {
     if (form == FORM_INSERT)
@@ -276,6 +297,8 @@ static struct statement *write_statement(struct arena *arena, struct draft *draf
     put_sources(&sources, draft, form);
     struct statement *statement = arena_zeroed(arena, 1, sizeof *statement);
     statement->sql = arena_printf(arena, "%s%s", buffer_text(&sources), buffer_text(&draft->sql));
+    if (draft->route->sandbox != NULL)
+        statement->sql = confine(arena, draft, statement->sql);
     statement->parameters =
         (void *)arena_copy(arena, draft->parameters, draft->count * sizeof *draft->parameters);
     statement->parameter_count = draft->count;

@@ -28,7 +28,6 @@ struct statement {
     /* A statement with a name is prepared once. Those for sets are planned each time, because a
      * join planned for a small table is ruinous once the table has grown. */
     char name[24];
-    bool prepared; /* belongs to the executor's thread */
 };
 
 /* `known` has a byte per column: whether the changes give its new value. The statement lives as

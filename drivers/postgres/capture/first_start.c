@@ -50,8 +50,13 @@ bool first_start(struct connection *connection, const struct capture_job *job,
         first_start_undo(job);
         return false;
     }
+    /* The schema and the list of tables are those at the slot's start, so DDL follows on from them.
+     */
+    if (!(job->load.enabled ? source_tables_list(connection, job->source, &tables, error)
+                            : connection_run(connection, error, "COMMIT")))
+        return false;
     for (size_t i = 0; job->load.enabled && i < tables.count; i++)
-        if (source_table_is_wanted(&tables.items[i]))
+        if (tables.items[i].published)
             source_state_add_load(state, tables.items[i].oid, &tables.items[i].table, LOAD_FIRST);
     state->schema_pending = job->load.enabled;
     return source_state_write(job->state_path, state, error);

@@ -4,7 +4,8 @@
 #include "drivers/capture.h"
 #include "drivers/postgres/capture/state.h"
 
-/* Checks, sets the source up, and writes the state, with every table waiting for its load. */
+/* Checks, sets the source up, and writes the state, with every table waiting for its load. With
+ * a load, the connection keeps the slot's snapshot, for the plan. */
 bool first_start(struct connection *connection, const struct capture_job *job,
                  struct source_state *state, struct error *error);
 /* Takes away what a first start that failed has added. */

@@ -13,7 +13,7 @@ struct relation {
 
 struct pgoutput {
     struct pgoutput_options options;
-    struct arena arena;
+    struct arena arena, messages;
     struct map relations;    /* by OID */
     struct map descriptions; /* tables by their Relation message, which the server often repeats */
 
@@ -49,6 +49,7 @@ void pgoutput_free(struct pgoutput *parser) {
     map_free(&parser->relations);
     map_free(&parser->descriptions);
     arena_free(&parser->arena);
+    arena_free(&parser->messages);
     free(parser);
 }
 
@@ -102,7 +103,7 @@ static bool take_relation(struct pgoutput *parser, struct scan *message, struct 
         table = describe(parser, *message, error);
         if (table == NULL)
             return false;
-        map_put(&parser->descriptions, arena_copy(&parser->arena, message->at, size), size,
+        map_put(&parser->descriptions, arena_copy(&parser->messages, message->at, size), size,
                 (void *)table);
     }
     Oid oid = (Oid)scan_big(message, 4);
@@ -155,7 +156,13 @@ static bool take_change(struct pgoutput *parser, enum record_kind kind, struct s
         change.after = scan_tuple(message, change.table, false, parser->after);
     if (message->failed || (kind == RECORD_DELETE ? change.before : change.after) == NULL)
         return malformed(error);
-    return outlet_add(parser->options.outlet, &change, error);
+    if (strcmp(change.table->schema, "strait") != 0)
+        return outlet_add(parser->options.outlet, &change, error);
+    /* DDL can move a table under another root without changing its Relation message. */
+    map_free(&parser->descriptions);
+    arena_reset(&parser->messages);
+    return kind != RECORD_INSERT ||
+           parser->options.take_event(parser->options.context, &change, error);
 }
 
 static bool take_truncate(struct pgoutput *parser, struct scan *message, struct error *error) {
@@ -166,7 +173,8 @@ static bool take_truncate(struct pgoutput *parser, struct scan *message, struct 
         struct record truncate = {.kind = RECORD_TRUNCATE, .table = scan_table(parser, message)};
         if (truncate.table == NULL || !parser->inside)
             return malformed(error);
-        if (!outlet_add(parser->options.outlet, &truncate, error))
+        if (strcmp(truncate.table->schema, "strait") != 0 &&
+            !outlet_add(parser->options.outlet, &truncate, error))
             return false;
     }
     return true;

@@ -15,6 +15,8 @@ struct pgoutput_options {
     bool (*complete)(void *context, struct arena *arena, Oid oid,
                      const struct column_facts *columns, size_t count, struct table *table,
                      struct error *error);
+    /* Takes a row that Strait's triggers have written. */
+    bool (*take_event)(void *context, const struct record *event, struct error *error);
     /* Called now and then while a spooled transaction is written out; false gives up. */
     bool (*pulse)(void *context, struct error *error);
 };

@@ -5,7 +5,8 @@
 #include "drivers/postgres/capture/continuity.h"
 #include "drivers/postgres/capture/first_start.h"
 #include "drivers/postgres/capture/stream.h"
-#include "drivers/postgres/load/loader.h"
+#include "drivers/postgres/ddl/follower.h"
+#include "drivers/postgres/ddl/reader.h"
 #include "drivers/postgres/lsn.h"
 
 #include <poll.h>
@@ -19,6 +20,7 @@ struct capture {
     struct connection *catalog;
     struct stream stream;
     struct loader *loader;
+    struct ddl_reader *ddl;
     int64_t sealed_at, asked_at;
     uint64_t sealed; /* the position of the last heartbeat */
 };
@@ -28,6 +30,11 @@ static bool complete_table(void *context, struct arena *arena, Oid oid,
                            struct error *error) {
     struct capture *capture = context;
     return source_table_complete(capture->catalog, arena, oid, columns, count, table, error);
+}
+
+static bool take_event(void *context, const struct record *event, struct error *error) {
+    struct capture *capture = context;
+    return ddl_reader_take(capture->ddl, event, error);
 }
 
 static bool pulse(void *context, struct error *error) {
@@ -46,6 +53,7 @@ static void report_while_waiting(void *context) {
 
 static void close_capture(struct capture *capture) {
     outlet_on_wait(capture->job.outlet, NULL, NULL);
+    ddl_reader_free(capture->ddl);
     loader_close(capture->loader);
     pgoutput_free(capture->stream.parser);
     connection_close(capture->stream.connection);
@@ -60,8 +68,11 @@ static bool connect_source(struct capture *capture, struct source_state *state, 
     capture->catalog = connection_open(conninfo, CONNECTION_SOURCE, job->stop, error);
     if (capture->catalog == NULL || !source_state_read(job->state_path, state, error))
         return false;
-    *first = !state->ready;
-    if (*first && !first_start(capture->catalog, job, state, error))
+    *first = !state->ready || state->schema_pending;
+    if (*first)
+        source_state_free(state);
+    if (!(*first ? first_start(capture->catalog, job, state, error)
+                 : follower_update(capture->catalog, job->source, error)))
         return false;
     capture->stream.connection =
         connection_open(conninfo, CONNECTION_REPLICATION, job->stop, error);
@@ -73,7 +84,7 @@ static bool connect_source(struct capture *capture, struct source_state *state, 
     if (!continuity_prove(capture->stream.connection, job->source, resume, state, error) ||
         (state->timeline != timeline && !source_state_write(job->state_path, state, error)))
         return false;
-    if (lsn_of(outlet_position(job->outlet)) == 0)
+    if (lsn_of(outlet_position(job->outlet)) < resume)
         outlet_advance(job->outlet, lsn_position(resume), clock_wall());
     return true;
 }
@@ -88,6 +99,7 @@ static struct capture *open_capture(const struct capture_job *job, struct error 
                                                           .spool_folder = job->spool_folder,
                                                           .context = capture,
                                                           .complete = complete_table,
+                                                          .take_event = take_event,
                                                           .pulse = pulse}),
     };
     outlet_on_wait(job->outlet, report_while_waiting, capture);
@@ -95,8 +107,10 @@ static struct capture *open_capture(const struct capture_job *job, struct error 
     bool first = false;
     if (connect_source(capture, &state, &first, error))
         capture->loader = loader_open(&capture->job, capture->catalog, &state, error);
-    if (capture->loader != NULL)
+    if (capture->loader != NULL) {
+        capture->ddl = ddl_reader_new(&capture->job, capture->catalog, capture->loader);
         return capture;
+    }
     close_capture(capture);
     if (first && !error_is_retryable(error))
         first_start_undo(job);
@@ -156,7 +170,8 @@ static void wait_for_news(struct capture *capture) {
 static bool follow(struct capture *capture, struct error *error) {
     struct stream *stream = &capture->stream;
     for (bool more = true; more;)
-        if (!stream_catch_up(stream, &more, error) || !work_between(capture, false, error))
+        if (!stream_catch_up(stream, &more, error) || !work_between(capture, false, error) ||
+            !outlet_seal(stream->outlet, true, error))
             return false;
     if (!stream_start(stream, error))
         return false;

@@ -2,53 +2,17 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+#include "drivers/postgres/ddl/follower.h"
+#include "drivers/postgres/identity.h"
 #include "drivers/postgres/lsn.h"
 #include "drivers/postgres/sql.h"
 
 #define TABLES_PER_STATEMENT 200
 
-static const char identities_definition[] =
-    "CREATE TABLE strait.identities ("
-    "  relation regclass PRIMARY KEY, identity \"char\" NOT NULL, index_name name);"
-    "COMMENT ON TABLE strait.identities IS"
-    "  'Replica identities that Strait has replaced with FULL, and puts back when it is removed'";
-
-/* Runs statements that lock a table exclusively. While they queue for the lock, the application
- * queues behind them, so they give up quickly and come again. */
-static bool run_briefly(struct connection *connection, const char *statements, const char *table,
-                        struct error *error) {
-    AUTO_FREE char *sql = sql_make("SET LOCAL lock_timeout = '100ms'; %s; COMMIT", statements);
-    for (int attempt = 1;; attempt++) {
-        if (schema_begin(connection, error) &&
-            schema_install(connection, "identities", identities_definition, error) &&
-            connection_run(connection, error, sql))
-            return true;
-        connection_roll_back(connection);
-        if (!error_has_state(error, "55P03"))
-            return error_wrap(error, "cannot change the replica identity of %s", table);
-        if (attempt % 100 == 3)
-            log_warning(EVENT_SOURCE,
-                        "waiting for a moment in which no transaction uses %s, to change its "
-                        "replica identity",
-                        table);
-        if (!connection_run(connection, error, "SELECT pg_sleep(0.4)"))
-            return false;
-    }
-}
-
 bool source_identify_fully(struct connection *connection, const struct source_table *table,
                            struct error *error) {
-    if (table->identity == 'f')
-        return true;
-    AUTO_FREE char *name = memory_printf("%s.%s", table->table.schema, table->table.name);
-    AUTO_FREE char *sql = sql_make(
-        "INSERT INTO strait.identities"
-        " SELECT c.oid, c.relreplident, (SELECT x.relname FROM pg_index i, pg_class x"
-        "    WHERE i.indrelid = c.oid AND i.indisreplident AND x.oid = i.indexrelid)"
-        " FROM pg_class c WHERE c.oid = %u ON CONFLICT DO NOTHING;"
-        "ALTER TABLE ONLY %T REPLICA IDENTITY FULL",
-        (size_t)table->oid, table->table.schema, table->table.name);
-    return run_briefly(connection, sql, name, error);
+    return table->identity == 'f' ||
+           identity_give(connection, table->oid, table->table.schema, table->table.name, error);
 }
 
 bool source_identify(struct connection *connection, const struct source_table *table,
@@ -152,63 +116,51 @@ static void name_blocker(void *context) {
         counters_activity(watch->counters, "the new slot waits for %s", watch->said);
 }
 
+static PGresult *create_slot(struct connection *creator, const struct endpoint *source,
+                             struct counters *counters, struct error *error) {
+    AUTO_FREE char *command =
+        sql_make("CREATE_REPLICATION_SLOT %s LOGICAL pgoutput %s", owner_name(source).text,
+                 PQserverVersion(creator->pg) >= 170000 ? "(SNAPSHOT 'export', FAILOVER)"
+                                                        : "EXPORT_SNAPSHOT");
+    struct slot_watch watch = {.source = source, .creator = creator, .counters = counters};
+    creator->on_slow = name_blocker;
+    creator->slow_context = &watch;
+    PGresult *slot = connection_query(creator, error, command);
+    creator->on_slow = NULL;
+    creator->slow_context = NULL;
+    connection_close(watch.observer);
+    if (counters != NULL)
+        counters_activity(counters, "%s", "");
+    return slot;
+}
+
 bool source_create(struct connection *connection, const struct endpoint *source,
                    const struct source_tables *tables, struct counters *counters,
                    struct source_state *state, struct error *error) {
     /* The slot reads publications as of each change, so they have to be older than it. */
-    if (!create_publications(connection, source, tables, error))
+    if (!create_publications(connection, source, tables, error) ||
+        !follower_update(connection, source, error))
         return false;
-    AUTO_FREE char *sql = sql_make(
-        "SELECT lsn, (SELECT oid FROM pg_publication WHERE pubname = $1::name) AS publication,"
-        "  (SELECT oid FROM pg_database WHERE datname = current_database()) AS database,"
-        "  (SELECT max(oid) FROM pg_class) AS horizon"
-        " FROM pg_create_logical_replication_slot($1, 'pgoutput'%s)",
-        PQserverVersion(connection->pg) >= 170000 ? ", failover => true" : "");
-    struct slot_watch watch = {.source = source, .creator = connection, .counters = counters};
-    connection->on_slow = name_blocker;
-    connection->slow_context = &watch;
-    AUTO_RESULT *slot = connection_query(connection, error, sql, owner_name(source).text);
-    connection->on_slow = NULL;
-    connection->slow_context = NULL;
-    connection_close(watch.observer);
-    if (counters != NULL)
-        counters_activity(counters, "%s", "");
+    AUTO_CONNECTION *creator =
+        connection_open(source->connection, CONNECTION_REPLICATION, connection->stop, error);
+    AUTO_RESULT *slot = creator != NULL ? create_slot(creator, source, counters, error) : NULL;
     if (slot == NULL)
         return error_wrap(error, "cannot create a replication slot on the source");
+    AUTO_FREE char *sql = sql_make(
+        "BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT %L;"
+        "SELECT (SELECT oid FROM pg_publication WHERE pubname = %L) AS publication,"
+        "  (SELECT oid FROM pg_database WHERE datname = current_database()) AS database,"
+        "  (SELECT max(oid) FROM pg_class) AS horizon",
+        result_text(slot, 0, "snapshot_name"), owner_name(source).text);
+    AUTO_RESULT *facts = connection_query(connection, error, sql);
+    if (facts == NULL)
+        return false;
     state->ready = true;
-    state->start = lsn_parse(result_text(slot, 0, "lsn"));
-    state->publication = result_number(slot, 0, "publication");
-    state->database = result_number(slot, 0, "database");
-    state->horizon = (Oid)result_number(slot, 0, "horizon");
+    state->start = lsn_parse(result_text(slot, 0, "consistent_point"));
+    state->publication = result_number(facts, 0, "publication");
+    state->database = result_number(facts, 0, "database");
+    state->horizon = (Oid)result_number(facts, 0, "horizon");
     return true;
-}
-
-/* Of one table, or if `oid` is 0 of all that no Extract publishes. */
-static bool restore_identities(struct connection *connection, Oid oid, struct error *error) {
-    AUTO_RESULT *rows = connection_query(
-        connection, error,
-        "SELECT relation AS name, format('DELETE FROM strait.identities WHERE relation = %s;',"
-        "                                relation::oid) ||"
-        "  CASE WHEN c.relreplident = 'f' THEN"
-        "    format('ALTER TABLE ONLY %s REPLICA IDENTITY %s', relation,"
-        "      CASE WHEN identity = 'n' THEN 'NOTHING'"
-        "           WHEN to_regclass(c.relnamespace::regnamespace || '.' || quote_ident(index_name))"
-        "             IS NOT NULL THEN 'USING INDEX ' || quote_ident(index_name)"
-        "           ELSE 'DEFAULT' END)"
-        "  ELSE '' END AS sql"
-        " FROM strait.identities LEFT JOIN pg_class c ON c.oid = relation"
-        " WHERE relation = $1::oid OR $1::oid = 0 AND relation NOT IN ("
-        "   SELECT prrelid FROM pg_publication_rel, pg_publication p"
-        "    WHERE p.oid = prpubid AND starts_with(pubname, 'strait_'))",
-        number_text(oid).text);
-    for (int row = 0; row < PQntuples(rows); row++)
-        if (!run_briefly(connection, result_text(rows, row, "sql"), result_text(rows, row, "name"),
-                         error))
-            return false;
-    return rows != NULL && schema_begin(connection, error) &&
-           connection_run(connection, error,
-                          "DO $$ BEGIN IF NOT EXISTS (SELECT FROM strait.identities) THEN"
-                          "  DROP TABLE strait.identities; END IF; END $$; COMMIT");
 }
 
 bool source_restore_identity(struct connection *connection, const struct source_table *table,
@@ -231,7 +183,7 @@ bool source_restore_identity(struct connection *connection, const struct source_
                             "%s.%s is published and has no key, so its updates would fail without "
                             "full replica identity",
                             table->table.schema, table->table.name);
-    return in_need != NULL && restore_identities(connection, table->oid, error) &&
+    return in_need != NULL && identity_restore(connection, table->oid, error) &&
            schema_begin(connection, error) && schema_drop_if_empty(connection, error) &&
            connection_run(connection, error, "COMMIT");
 }
@@ -247,10 +199,8 @@ bool source_remove(const struct endpoint *source, struct error *error) {
         " WHERE slot_name = %L;"
         "DROP PUBLICATION IF EXISTS %s, %s_i",
         name.text, name.text, name.text, name.text);
-    bool changed_identities;
     if (connection == NULL || !connection_run(connection, error, drop) ||
-        !schema_has(connection, "identities", &changed_identities, error) ||
-        (changed_identities && !restore_identities(connection, 0, error)))
+        !follower_withdraw(connection, source, error) || !identity_restore(connection, 0, error))
         return false;
     return schema_begin(connection, error) && schema_drop_if_empty(connection, error) &&
            connection_run(connection, error, "COMMIT");

@@ -7,7 +7,8 @@
 #include "drivers/postgres/capture/tables.h"
 
 /* Publishes the wanted tables, then makes the slot, and fills in `state`. Says in the log, and in
- * `counters` unless that is NULL, which transaction the slot waits for. */
+ * `counters` unless that is NULL, which transaction the slot waits for. It leaves the connection in
+ * a transaction that sees the database as it was where the slot starts. */
 bool source_create(struct connection *connection, const struct endpoint *source,
                    const struct source_tables *tables, struct counters *counters,
                    struct source_state *state, struct error *error);

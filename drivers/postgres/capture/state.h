@@ -8,6 +8,7 @@ enum load_reason {
     LOAD_FIRST,  /* part of the initial load */
     LOAD_ADDED,  /* found or selected later */
     LOAD_RELOAD, /* replaces the target's rows */
+    LOAD_AGAIN,  /* after DDL: replaces them, if it has any */
 };
 
 /* A table whose load has not reached the trail in full. */
@@ -18,7 +19,10 @@ struct pending_load {
     char schema[256], name[256];
     /* Not stored. */
     int64_t bytes;
-    bool taken; /* by a copier */
+    bool taken;       /* by a copier */
+    bool ended;       /* its last note is on its way into the trail */
+    bool interrupted; /* by DDL, and ended unless it is resumed */
+    uint64_t attempt; /* parcels of any other attempt are void */
 };
 
 struct source_state {

@@ -75,7 +75,7 @@ bool stream_catch_up(struct stream *stream, bool *more, struct error *error) {
     /* Decoding has gone through every record that starts before `end`. */
     if (*more)
         outlet_advance(stream->outlet, lsn_position(end), pgoutput_commit_time(stream->parser));
-    return outlet_seal(stream->outlet, true, error);
+    return true;
 }
 
 bool stream_start(struct stream *stream, struct error *error) {

@@ -13,7 +13,8 @@ struct source_table {
     bool identified;  /* its updates and deletes carry enough to find the row */
     bool may_be_full; /* full replica identity would not make its updates fail */
     bool selected, published;
-    bool copied; /* it reaches the trail as it is */
+    bool identity_given; /* by Strait; set only for a plan */
+    bool copied;         /* it reaches the trail as it is */
 };
 
 /* A zeroed struct is empty. */

@@ -92,3 +92,11 @@ struct pending_load *board_find(struct board *board, Oid oid) {
 bool board_save(struct board *board, struct error *error) {
     return source_state_write(board->job->state_path, &board->state, error);
 }
+
+bool board_is_current(struct board *board, Oid oid, uint64_t attempt) {
+    pthread_mutex_lock(&board->lock);
+    const struct pending_load *load = board_find(board, oid);
+    bool current = load != NULL && load->attempt == attempt && !load->ended;
+    pthread_mutex_unlock(&board->lock);
+    return current;
+}

@@ -19,7 +19,8 @@ struct board {
     struct parcel *queue;
     size_t queued_rows;
     struct share *shares; /* tables whose ranges other copiers may take */
-    int64_t rate_clock;   /* when the rate limit next lets a copier go on */
+    uint64_t attempts;
+    int64_t rate_clock; /* when the rate limit next lets a copier go on */
     struct error failure;
 };
 
@@ -37,6 +38,9 @@ bool board_post(struct board *board, struct parcel *parcel, bool wait, struct er
 struct parcel *board_collect(struct board *board, bool rows);
 /* Wakes the threads that wait for room, and the one that waits on `written` unless it is NULL. */
 void board_written(struct board *board, bool *written);
+
+/* Whether that attempt at a table's load is still the one that counts. */
+bool board_is_current(struct board *board, Oid oid, uint64_t attempt);
 
 /* These need the lock. */
 struct pending_load *board_find(struct board *board, Oid oid);

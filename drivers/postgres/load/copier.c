@@ -3,6 +3,7 @@
 #include "drivers/postgres/load/copier.h"
 
 #include "dataplane/base/clock.h"
+#include "dataplane/base/crash.h"
 #include "dataplane/trail/note.h"
 #include "drivers/postgres/capture/continuity.h"
 #include "drivers/postgres/load/board.h"
@@ -17,7 +18,8 @@ struct share {
     struct share *next;
     struct table table;
     const char *snapshot;
-    int64_t bytes, ranges;
+    const struct pending_load *load;
+    int64_t ranges;
     int64_t next_range, helpers; /* under the board's lock */
     bool closed;                 /* to more helpers; under the board's lock */
 };
@@ -45,6 +47,8 @@ static bool keep_to_rate(struct board *board, size_t size) {
 /* `progress` is the part of the table's size on the source that these rows complete. */
 static bool post_chunk(struct copier *copier, int64_t progress, struct error *error) {
     struct parcel *chunk = copier->chunk;
+    chunk->load = copier->share->load->oid;
+    chunk->attempt = copier->share->load->attempt;
     struct number_text share = number_text(progress);
     parcel_add(chunk, (struct record){.kind = RECORD_ROWS,
                                       .table = &copier->share->table,
@@ -83,7 +87,7 @@ static bool copy_range(struct copier *copier, int64_t range, struct error *error
         sql_put(&sql, " AND ctid < '(%u,0)'", (size_t)(range + 1) * RANGE_BLOCKS);
     sql_put(&sql, ") TO STDOUT");
     int64_t progress =
-        share->bytes / share->ranges + (range == 0 ? share->bytes % share->ranges : 0);
+        share->load->bytes / share->ranges + (range == 0 ? share->load->bytes % share->ranges : 0);
     return connection_copy_out(copier->connection, buffer_text(&sql), take_row, copier, error) &&
            post_chunk(copier, progress, error);
 }
@@ -156,7 +160,8 @@ static bool wait_for_writers(struct copier *copier, const struct pending_load *l
             "   AND ($2 = '' OR pid IS NULL OR virtualtransaction = ANY (string_to_array($2, ',')))"
             "   AND ($3 OR pid IS NOT NULL AND NOT EXISTS (SELECT FROM pg_stat_get_activity(l.pid)"
             "                                     WHERE starts_with(state, 'idle in transaction')))",
-            number_text(load->oid).text, writers, load->reason == LOAD_ADDED ? "t" : "f");
+            number_text(load->oid).text, writers,
+            load->reason == LOAD_ADDED || load->reason == LOAD_AGAIN ? "t" : "f");
         if (left == NULL)
             return false;
         bool waiting = result_text(left, 0, "writers")[0] != '\0';
@@ -191,12 +196,12 @@ static const char *copy_snapshot(struct copier *copier, const struct pending_loa
     if (start == NULL)
         return NULL;
     struct share share = {.snapshot = result_text(start, 0, "exported"),
-                          .bytes = load->bytes,
+                          .load = load,
                           .ranges = result_number(start, 0, "blocks") / RANGE_BLOCKS + 1};
     if (!source_table_describe(copier->connection, arena, load->oid, &share.table, error))
         return NULL;
     if (!table_equal(&share.table, names)) {
-        error_set(error, ERROR_TRANSIENT, "it has just been altered");
+        error_set(error, ERROR_MISSING, "it has just been altered");
         return NULL;
     }
     bool copied = copy_with_helpers(copier, &share, error) &&
@@ -205,34 +210,57 @@ static const char *copy_snapshot(struct copier *copier, const struct pending_loa
     return copied ? arena_text(arena, result_text(start, 0, "held")) : NULL;
 }
 
+/* The note stands after all that has committed so far: DDL that shaped the table as it was just
+ * seen, or changes that its snapshot holds. */
+static bool post_note(struct copier *copier, const struct pending_load *load, enum parcel_kind kind,
+                      struct record note, struct error *error) {
+    uint64_t after = 0;
+    if (!continuity_mark(copier->connection, &after, error))
+        return false;
+    struct parcel *parcel = parcel_new(kind);
+    parcel->after = after;
+    parcel->load = load->oid;
+    parcel->attempt = load->attempt;
+    parcel_add(parcel, note);
+    return board_post(copier->board, parcel, kind != PARCEL_END, error);
+}
+
 static bool lead(struct copier *copier, const struct pending_load *load, struct error *error) {
     CLEANUP(arena_free) struct arena arena = {0};
     struct connection *connection = copier->connection;
     struct table table = {.schema = load->schema, .name = load->name};
+    crash_point("load-before-copy");
     bool present = source_table_describe(connection, &arena, load->oid, &table, error);
     if (!present && error->code != ERROR_MISSING)
-        return false;
-    if (present && load->reason != LOAD_FIRST &&
-        !survey_publish(connection, copier->board->job->source, load->oid, error))
         return false;
 
     const char *snapshot = "";
     if (present) {
-        struct parcel *begin = parcel_new(PARCEL_NOTES);
-        parcel_add(begin, note_make(NOTE_LOAD_BEGIN, &table, NULL, 0));
-        if (!board_post(copier->board, begin, true, error) ||
-            !wait_for_writers(copier, load, error))
+        if ((load->reason != LOAD_FIRST &&
+             !survey_publish(connection, copier->board->job->source, load->oid, error)) ||
+            !post_note(copier, load, PARCEL_NOTES,
+                       note_make(NOTE_LOAD_BEGIN, &table,
+                                 &(struct token){"id", number_text(load->oid).text}, 1),
+                       error))
+            return false;
+        if (!board_is_current(copier->board, load->oid, load->attempt))
+            return true;
+        if (!wait_for_writers(copier, load, error))
             return false;
         snapshot = copy_snapshot(copier, load, &table, &arena, error);
     }
-    uint64_t after = 0;
-    if (snapshot == NULL || !continuity_mark(connection, &after, error))
-        return false;
-    struct parcel *end = parcel_new(PARCEL_END);
-    end->after = after;
-    ARRAY_PUSH(end->oids, end->oid_count) = load->oid;
-    parcel_add(end, note_make(NOTE_LOAD_END, &table, &(struct token){"snapshot", snapshot}, 1));
-    return board_post(copier->board, end, false, error);
+    return snapshot != NULL &&
+           post_note(copier, load, PARCEL_END,
+                     note_make(NOTE_LOAD_END, &table, &(struct token){"snapshot", snapshot}, 1),
+                     error);
+}
+
+static void put_back(struct board *board, const struct pending_load *load) {
+    pthread_mutex_lock(&board->lock);
+    struct pending_load *entry = board_find(board, load->oid);
+    if (entry != NULL && entry->attempt == load->attempt && !entry->ended)
+        entry->taken = false;
+    pthread_mutex_unlock(&board->lock);
 }
 
 /* Needs the lock. The largest table goes first, so that it does not finish long after the rest. */
@@ -267,9 +295,12 @@ static bool work(struct copier *copier, const struct pending_load *load, struct 
         return false;
     if (share != NULL ? help(copier, share, error) : lead(copier, load, error))
         return true;
-    /* A table that was dropped or renamed just now is looked up afresh at the next attempt. */
-    if (error_has_state(error, "42P01") || error->code == ERROR_MISSING)
-        error->code = ERROR_TRANSIENT;
+    /* A table that was altered or dropped just before it was locked is looked up afresh. */
+    if (share == NULL && (error_has_state(error, "42P01") || error->code == ERROR_MISSING)) {
+        connection_roll_back(copier->connection);
+        put_back(board, load);
+        return true;
+    }
     return error_wrap(error, "cannot load %s.%s",
                       share != NULL ? share->table.schema : load->schema,
                       share != NULL ? share->table.name : load->name);

@@ -113,8 +113,8 @@ static const char *database_argument(struct arena *arena, PGconn *pg) {
     return arena_printf(arena, "--dbname=%s", buffer_text(&text));
 }
 
-bool dump_take(struct connection *connection, const char *program, struct dump *dump,
-               struct error *error) {
+bool dump_take(struct connection *connection, const char *program, const char *snapshot,
+               struct dump *dump, struct error *error) {
     AUTO_RESULT *closed = connection_query(
         connection, error,
         "SELECT format('--exclude-table=\"%s\".\"%s\"', replace(nspname, '\"', '\"\"'),"
@@ -134,6 +134,7 @@ bool dump_take(struct connection *connection, const char *program, struct dump *
         "--no-subscriptions",
         "--exclude-schema=strait",
         arena_printf(&arena, "--encoding=%s", connection_encoding(connection)),
+        arena_printf(&arena, "--snapshot=%s", snapshot),
         database_argument(&arena, connection->pg),
     };
     struct words arguments = {.arena = &arena}, environment = {.arena = &arena};

@@ -33,8 +33,8 @@ struct dump {
 /* Fails unless the program runs and is as new as the server. */
 bool dump_check_program(struct connection *connection, const char *program, struct error *error);
 /* Dumps the connection's database, less Strait's objects and the tables that it may not read. */
-bool dump_take(struct connection *connection, const char *program, struct dump *dump,
-               struct error *error);
+bool dump_take(struct connection *connection, const char *program, const char *snapshot,
+               struct dump *dump, struct error *error);
 /* Reads an archive's table of contents. */
 bool dump_parse(struct scan archive, struct dump *dump, struct error *error);
 void dump_free(struct dump *dump);

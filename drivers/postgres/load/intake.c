@@ -66,8 +66,16 @@ void intake_close(struct intake *intake) {
     free(intake);
 }
 
-static bool check_empty(struct intake *intake, const struct table *table, bool first,
-                        struct error *error) {
+static void flush_held(struct intake *intake) {
+    for (size_t i = 0; i < intake->holding_count; i++)
+        held_flush(&intake->holding[i]->held, batch_script(intake->options.batch),
+                   intake->holding[i]->number);
+    intake->holding_count = intake->held_size = 0;
+}
+
+/* With `by_root`, a partition that the target lacks is looked for in its root. */
+static bool find_rows(struct intake *intake, const struct table *table, bool by_root, bool *filled,
+                      struct error *error) {
     AUTO_FREE char *name = sql_make("%T", table->schema, table->name);
     AUTO_FREE char *root = sql_make("%T", table->root_schema, table->root_name);
     AUTO_RESULT *found = connection_query(
@@ -75,26 +83,49 @@ static bool check_empty(struct intake *intake, const struct table *table, bool f
         "SELECT format('SELECT FROM %s %s LIMIT 1', CASE relkind WHEN 'r' THEN 'ONLY' END,"
         "              oid::regclass) AS probe"
         " FROM pg_class WHERE oid = coalesce(to_regclass($1), to_regclass($2))",
-        name, first && table->root_name[0] != '\0' ? root : name);
+        name, by_root && table->root_name[0] != '\0' ? root : name);
+    *filled = false;
     if (PQntuples(found) == 0)
         return found != NULL;
     AUTO_RESULT *rows =
         connection_query(intake->options.connection, error, result_text(found, 0, "probe"));
-    if (PQntuples(rows) == 0)
-        return rows != NULL;
-    return error_refuse(error, "empty it, or have `strait reload` replace its rows",
-                        "target table %s.%s already holds rows", table->schema, table->name);
+    *filled = PQntuples(rows) > 0;
+    return rows != NULL;
 }
 
 static bool take_plan(struct intake *intake, const struct record *note, struct error *error) {
+    const struct table *table = note->table;
     const char *reason = record_token(note, "reason");
-    bool reload = strcmp(reason, "reload") == 0;
-    if (roster_find(&intake->roster, note->table) != NULL)
+    bool reload = strcmp(reason, "reload") == 0, again = strcmp(reason, "again") == 0,
+         filled = true;
+    if (roster_find(&intake->roster, table) != NULL)
         return true;
-    return batch_settle(intake->options.batch, error) &&
-           (reload || check_empty(intake, note->table, strcmp(reason, "first") == 0, error)) &&
-           roster_enter(&intake->roster, note->table, reload,
-                        strtoll(record_token(note, "bytes"), NULL, 10), error) != NULL;
+    if (!batch_settle(intake->options.batch, error) ||
+        (!reload && !find_rows(intake, table, strcmp(reason, "added") != 0, &filled, error)))
+        return false;
+    if (filled && !reload && !again)
+        return error_refuse(error, "empty it, or have `strait reload` replace its rows",
+                            "target table %s.%s already holds rows", table->schema, table->name);
+    return roster_enter(&intake->roster, note, filled, error) != NULL;
+}
+
+static bool take_cancel(struct intake *intake, const struct record *note, const struct mark *start,
+                        struct error *error) {
+    struct batch *batch = intake->options.batch;
+    if (!batch_settle(batch, error) || !intake_quiesce(intake, start, error))
+        return false;
+    flush_held(intake);
+    size_t place = 0;
+    for (struct load *load; (load = roster_next(&intake->roster, &place)) != NULL;) {
+        if (load->state == LOAD_LIVE || strcmp(load->source_id, record_token(note, "id")) != 0)
+            continue;
+        struct record empty = {.kind = RECORD_TRUNCATE, .table = load->table};
+        if ((load->state != LOAD_WAITING && !load->staged &&
+             !batch_add(batch, &empty, start, error)) ||
+            !batch_settle(batch, error) || !roster_remove(&intake->roster, load, error))
+            return false;
+    }
+    return true;
 }
 
 static char *column_list(const struct table *table) {
@@ -125,8 +156,9 @@ static bool clear(struct intake *intake, struct load *load, const struct table *
     return connection_run(intake->options.connection, error, buffer_text(&sql));
 }
 
-static bool take_begin(struct intake *intake, const struct table *table, const struct mark *start,
+static bool take_begin(struct intake *intake, const struct record *note, const struct mark *start,
                        struct error *error) {
+    const struct table *table = note->table;
     struct load *load = roster_find(&intake->roster, table);
     if (!batch_settle(intake->options.batch, error) ||
         (load != NULL && load->state != LOAD_WAITING && !lanes_wait(lanes_of(intake), true, error)))
@@ -138,7 +170,7 @@ static bool take_begin(struct intake *intake, const struct table *table, const s
         load = roster_find(&intake->roster, table);
     }
     if (load == NULL)
-        load = roster_enter(&intake->roster, table, true, 0, error);
+        load = roster_enter(&intake->roster, note, true, error);
     return load != NULL && clear(intake, load, table, start, error) &&
            roster_move(&intake->roster, load, LOAD_COPYING, table, "", error);
 }
@@ -162,10 +194,12 @@ static bool take_note(struct intake *intake, const struct record *note, const st
         return true;
     }
     intake->needs_commit = true;
+    if (note_is(note, NOTE_LOAD_CANCEL))
+        return take_cancel(intake, note, start, error);
     if (note->table != NULL && note_is(note, NOTE_LOAD_PLAN))
         return take_plan(intake, note, error);
     if (note->table != NULL && note_is(note, NOTE_LOAD_BEGIN))
-        return take_begin(intake, note->table, start, error);
+        return take_begin(intake, note, start, error);
     if (note->table != NULL && note_is(note, NOTE_LOAD_END))
         return take_end(intake, note, error);
     return error_refuse(error, "upgrade Strait on this host",
@@ -205,13 +239,6 @@ static bool take_rows(struct intake *intake, const struct load *load, const stru
                           .transaction = start->trail,
                           .part = intake->chunk_part};
     return rows->row_count == 0 || lanes_copy(lanes_of(intake), &chunk, error);
-}
-
-static void flush_held(struct intake *intake) {
-    for (size_t i = 0; i < intake->holding_count; i++)
-        held_flush(&intake->holding[i]->held, batch_script(intake->options.batch),
-                   intake->holding[i]->number);
-    intake->holding_count = intake->held_size = 0;
 }
 
 static void hold(struct intake *intake, struct load *load, const struct record *change,
@@ -286,6 +313,18 @@ bool intake_advance(struct intake *intake, const struct mark *mark, struct error
     return lanes_check(intake->lanes, error);
 }
 
+bool intake_quiesce(struct intake *intake, const struct mark *mark, struct error *error) {
+    return intake->lanes == NULL ||
+           (lanes_wait(intake->lanes, true, error) && intake_advance(intake, mark, error));
+}
+
+bool intake_hurry(struct intake *intake, struct error *error) {
+    struct connection *connection = intake->options.connection;
+    intake->after_steps = intake->needs_commit = true;
+    return todo_run(connection, intake->owner, "index", "", "", error) &&
+           todo_run(connection, intake->owner, "after", "", "", error);
+}
+
 bool intake_is_loading(const struct intake *intake) {
     return intake->roster.count > 0 || intake->after_steps;
 }
@@ -323,7 +362,8 @@ static bool run_steps(struct intake *intake, bool before, struct error *error) {
     bool done = connection != NULL &&
                 connection_set_encoding(connection, intake->options.ledger->encoding, error) &&
                 todo_run(connection, intake->owner, before ? "before" : "index", "", "", error) &&
-                (before || todo_run(connection, intake->owner, "after", "", "", error)) &&
+                (before || (todo_run(connection, intake->owner, "after", "", "", error) &&
+                            todo_run(connection, intake->owner, "validate", "", "", error))) &&
                 batch_forget_routes(intake->options.batch, error);
     counters_activity(job->counters, "%s", "");
     return done;
@@ -362,9 +402,9 @@ bool intake_committed(struct intake *intake, struct error *error) {
     return true;
 }
 
-bool intake_suspend(struct intake *intake, const struct table *table, struct error *error) {
-    const struct load *load = roster_find(&intake->roster, table);
+bool intake_suspend(struct intake *intake, const struct record *plan, struct error *error) {
+    const struct load *load = roster_find(&intake->roster, plan->table);
     if (load != NULL && load->state == LOAD_WAITING)
         return error_set(error, ERROR_FAILED, "the table waits for its load already");
-    return roster_suspend(&intake->roster, table, error);
+    return roster_suspend(&intake->roster, plan, error);
 }

@@ -31,6 +31,11 @@ bool intake_add(struct intake *intake, const struct record *record, uint64_t xid
 /* Between transactions: makes finished tables live. */
 bool intake_advance(struct intake *intake, const struct mark *mark, struct error *error);
 
+/* Before DDL: waits until the lanes have nothing in hand. */
+bool intake_quiesce(struct intake *intake, const struct mark *mark, struct error *error);
+/* Then, with the batch settled: builds now what would be built after the rows. */
+bool intake_hurry(struct intake *intake, struct error *error);
+
 bool intake_is_loading(const struct intake *intake);
 /* Whether it would take a change to the table. */
 bool intake_holds(struct intake *intake, const struct table *table);
@@ -44,4 +49,4 @@ bool intake_prepare_commit(struct intake *intake, const struct mark *mark, struc
 bool intake_committed(struct intake *intake, struct error *error);
 
 /* Outside a transaction: drops the table's changes from the checkpoint on, until its next load. */
-bool intake_suspend(struct intake *intake, const struct table *table, struct error *error);
+bool intake_suspend(struct intake *intake, const struct record *plan, struct error *error);

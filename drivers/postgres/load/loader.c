@@ -2,7 +2,9 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/crash.h"
+#include "dataplane/trail/note.h"
 #include "drivers/postgres/capture/continuity.h"
+#include "drivers/postgres/ddl/sequences.h"
 #include "drivers/postgres/load/copier.h"
 #include "drivers/postgres/load/survey.h"
 #include "drivers/postgres/lsn.h"
@@ -19,12 +21,13 @@ struct loader {
     size_t thread_count;
     _Atomic uint64_t awaited;
 
-    pthread_mutex_t surveying; /* guards the next two */
+    pthread_mutex_t surveying; /* guards the next three */
     struct connection *surveyor;
     int64_t fingerprint;
+    struct sequence_watch sequences;
 
-    struct parcel *ending;    /* waiting for the stream to pass their snapshots */
-    struct parcel *unsettled; /* written, and not yet in the saved state */
+    struct parcel *early; /* waiting for the stream to reach them */
+    bool unsettled;       /* some loads have ended, and the saved state does not say so */
     int64_t settled_at;
     bool paused, loading;
 };
@@ -44,58 +47,61 @@ static void publish_loading(struct loader *loader, bool loading) {
     counters_publish(counters);
 }
 
-static void settle_parcel(struct board *board, const struct parcel *parcel) {
-    board->state.schema_pending &= parcel->kind != PARCEL_PLAN;
-    for (size_t i = 0; i < parcel->oid_count; i++) {
-        struct pending_load *load = board_find(board, parcel->oids[i]);
-        load->planned = true;
-        if (parcel->kind == PARCEL_END) {
-            *load = board->state.loads[--board->state.load_count];
-            counters_add(board->job->counters, COUNTER_LOAD_TABLES_DONE, 1);
-        }
-    }
-}
-
 /* The state may only say what the trail has synced. A crash in between repeats a plan or a
- * table, which the target takes in its stride. */
-static bool settle(struct loader *loader, struct error *error) {
+ * table, which the target takes in its stride. `plan` may be NULL. */
+static bool settle(struct loader *loader, const struct parcel *plan, struct error *error) {
     struct board *board = &loader->board;
+    struct source_state *state = &board->state;
     if (!outlet_sync(board->job->outlet, error))
         return false;
     crash_point("load-before-state");
     pthread_mutex_lock(&board->lock);
-    for (const struct parcel *parcel = loader->unsettled; parcel != NULL; parcel = parcel->next)
-        settle_parcel(board, parcel);
-    bool saved = board_save(board, error), loading = board->state.load_count > 0;
+    state->schema_pending &= plan == NULL;
+    for (size_t i = 0; plan != NULL && i < plan->oid_count; i++)
+        board_find(board, plan->oids[i])->planned = true;
+    for (size_t i = state->load_count; i-- > 0;) {
+        if (state->loads[i].ended) {
+            state->loads[i] = state->loads[--state->load_count];
+            counters_add(board->job->counters, COUNTER_LOAD_TABLES_DONE, 1);
+        }
+    }
+    bool saved = board_save(board, error), loading = state->load_count > 0;
     pthread_cond_broadcast(&board->changed);
     pthread_mutex_unlock(&board->lock);
-    parcel_free(loader->unsettled);
-    loader->unsettled = NULL;
+    loader->unsettled = false;
     loader->settled_at = clock_steady();
     publish_loading(loader, loading);
     return saved;
 }
 
 /* Takes over the parcel. */
-static bool write_parcel(struct loader *loader, struct parcel *parcel, struct error *error) {
-    enum parcel_kind kind = parcel->kind;
-    bool *waiter = parcel->written;
-    bool written = parcel_write(parcel, loader->board.job->outlet, error);
-    if (kind == PARCEL_PLAN || kind == PARCEL_END) {
-        parcel->next = loader->unsettled;
-        loader->unsettled = parcel;
-    } else {
-        parcel_free(parcel);
-    }
-    if (!written || (kind == PARCEL_PLAN && !settle(loader, error)))
+static bool write_parcel(struct loader *loader, struct parcel *taken, struct error *error) {
+    struct board *board = &loader->board;
+    AUTO_PARCEL *parcel = taken;
+    bool current = parcel->load == 0 || board_is_current(board, parcel->load, parcel->attempt);
+    if ((current && !parcel_write(parcel, board->job->outlet, error)) ||
+        (parcel->kind == PARCEL_PLAN && !settle(loader, parcel, error)))
         return false;
-    board_written(&loader->board, waiter);
+    if (current && parcel->kind == PARCEL_END) {
+        pthread_mutex_lock(&board->lock);
+        loader->unsettled = board_find(board, parcel->load)->ended = true;
+        pthread_mutex_unlock(&board->lock);
+    }
+    board_written(board, parcel->written);
     return true;
 }
 
-static bool write_endings(struct loader *loader, struct error *error) {
+static void put_off(struct loader *loader, struct parcel *parcel) {
+    await(loader, parcel->after);
+    struct parcel **place = &loader->early;
+    while (*place != NULL)
+        place = &(*place)->next;
+    *place = parcel;
+}
+
+static bool write_due(struct loader *loader, struct error *error) {
     uint64_t position = lsn_of(outlet_position(loader->board.job->outlet));
-    for (struct parcel **place = &loader->ending; *place != NULL;) {
+    for (struct parcel **place = &loader->early; *place != NULL;) {
         struct parcel *parcel = *place;
         if (parcel->after > position) {
             place = &parcel->next;
@@ -107,6 +113,48 @@ static bool write_endings(struct loader *loader, struct error *error) {
             return false;
     }
     return true;
+}
+
+bool loader_interrupt(struct loader *loader, Oid oid, struct error *error) {
+    struct board *board = &loader->board;
+    pthread_mutex_lock(&board->lock);
+    struct pending_load *load = board_find(board, oid);
+    bool running = load != NULL && load->planned && !load->ended;
+    if (running)
+        loader->unsettled = load->interrupted = load->ended = load->taken = true;
+    pthread_mutex_unlock(&board->lock);
+    struct number_text id = number_text(oid);
+    struct token token = {"id", id.text};
+    struct record note = note_make(NOTE_LOAD_CANCEL, NULL, &token, 1);
+    return !running || outlet_add(board->job->outlet, &note, error);
+}
+
+bool loader_resume(struct loader *loader, Oid oid, const struct table *names, bool reload,
+                   struct error *error) {
+    struct board *board = &loader->board;
+    pthread_mutex_lock(&board->lock);
+    struct pending_load *load = board_find(board, oid);
+    if (load != NULL ? !load->interrupted && !(reload && load->ended) : !reload) {
+        pthread_mutex_unlock(&board->lock);
+        return true;
+    }
+    int64_t bytes = load != NULL ? load->bytes : 0;
+    if (load != NULL)
+        *load = board->state.loads[--board->state.load_count];
+    load = source_state_add_load(&board->state, oid, names, LOAD_AGAIN);
+    load->planned = true;
+    load->attempt = ++board->attempts;
+    load->bytes = bytes;
+    struct pending_load planned = *load;
+    /* It is saved before the plan can reach the trail, or a crash would leave the target waiting.
+     */
+    bool saved = board_save(board, error);
+    pthread_cond_broadcast(&board->changed);
+    pthread_mutex_unlock(&board->lock);
+    publish_loading(loader, true);
+    AUTO_PARCEL *plan = parcel_new(PARCEL_PLAN);
+    survey_add_plan(plan, &planned, names);
+    return saved && parcel_write_inside(plan, board->job->outlet, error);
 }
 
 static void check_budget(struct loader *loader) {
@@ -135,22 +183,19 @@ bool loader_deliver(struct loader *loader, struct error *error) {
         struct parcel *parcel = board_collect(board, !loader->paused);
         if (parcel == NULL)
             break;
-        if (parcel->kind == PARCEL_END) {
-            await(loader, parcel->after);
-            parcel->next = loader->ending;
-            loader->ending = parcel;
-        } else if (!write_parcel(loader, parcel, error)) {
+        if (parcel->after != 0)
+            put_off(loader, parcel);
+        else if (!write_parcel(loader, parcel, error))
             return false;
-        }
         /* Changes get their turn, and the rest of the queue comes after it. */
         if (count == PARCELS_PER_DELIVERY) {
             bell_ring(board->bell);
             break;
         }
     }
-    return write_endings(loader, error) &&
-           (loader->unsettled == NULL || clock_steady() - loader->settled_at < SETTLE_INTERVAL ||
-            settle(loader, error));
+    return write_due(loader, error) &&
+           (!loader->unsettled || clock_steady() - loader->settled_at < SETTLE_INTERVAL ||
+            settle(loader, NULL, error));
 }
 
 int loader_descriptor(const struct loader *loader) {
@@ -158,14 +203,25 @@ int loader_descriptor(const struct loader *loader) {
 }
 
 bool loader_is_busy(const struct loader *loader) {
-    return loader->paused || loader->unsettled != NULL;
+    return loader->paused || loader->unsettled;
 }
 
 uint64_t loader_awaited(const struct loader *loader) {
     return atomic_load(&loader->awaited);
 }
 
-/* Needs `surveying`. Returns once any new plan is in the trail. */
+/* Takes over the parcel, which may be NULL. It must follow the DDL that made what it names. */
+static bool post_surveyed(struct loader *loader, bool made, struct parcel *parcel,
+                          struct error *error) {
+    if (made && parcel != NULL && continuity_mark(loader->surveyor, &parcel->after, error))
+        return board_post(&loader->board, parcel, parcel->kind == PARCEL_PLAN, error);
+    bool nothing = made && parcel == NULL;
+    parcel_free(parcel);
+    return nothing;
+}
+
+/* Needs `surveying`. Returns once any new plan is in the trail. `names` is NULL unless a request
+ * waits for it. */
 static bool survey(struct loader *loader, const struct table_pattern *reload, json_t *names,
                    struct error *error) {
     struct board *board = &loader->board;
@@ -179,22 +235,32 @@ static bool survey(struct loader *loader, const struct table_pattern *reload, js
     }
     if (reload != NULL && !survey_reload(board, loader->surveyor, reload, names, error))
         return false;
-    struct parcel *plan = NULL;
-    if (!survey_plan(board, loader->surveyor, &plan, error)) {
-        parcel_free(plan);
-        board_fail(board, error);
-        return false;
+    struct parcel *plan = NULL, *sequences = NULL;
+    const struct endpoint *source = board->job->source;
+    bool planned = survey_plan(board, loader->surveyor, &plan, error);
+    if (post_surveyed(loader, planned, plan, error)) {
+        bool read =
+            !source->ddl.sequences || sequences_read(&loader->sequences, loader->surveyor, source,
+                                                     names != NULL, &sequences, error);
+        if (post_surveyed(loader, read, sequences, error))
+            return true;
     }
-    return plan == NULL || board_post(board, plan, true, error);
+    board_fail(board, error);
+    return false;
 }
 
 static void *run_surveys(void *context) {
     struct loader *loader = context;
     struct error error;
-    for (bool going = true; going && stop_sleep(loader->board.halt, SURVEY_INTERVAL);) {
+    for (int64_t pause = SURVEY_INTERVAL; stop_sleep(loader->board.halt, pause);) {
         pthread_mutex_lock(&loader->surveying);
-        going = survey(loader, NULL, NULL, &error);
+        int64_t start = clock_steady();
+        bool going = survey(loader, NULL, NULL, &error);
+        /* A large catalog is looked at less often. */
+        pause = MIN(MAX(100 * (clock_steady() - start), SURVEY_INTERVAL), 10 * SURVEY_INTERVAL);
         pthread_mutex_unlock(&loader->surveying);
+        if (!going)
+            break;
     }
     return NULL;
 }
@@ -229,7 +295,8 @@ struct loader *loader_open(const struct capture_job *job, struct connection *con
     counters_reset_load(job->counters);
     pthread_mutex_init(&loader->surveying, NULL);
     struct parcel *plan = NULL;
-    if (!survey_source(board, connection, &loader->fingerprint, error) ||
+    if ((!board->state.schema_pending &&
+         !survey_source(board, connection, &loader->fingerprint, error)) ||
         !survey_plan(board, connection, &plan, error)) {
         parcel_free(plan);
         loader_close(loader);
@@ -257,8 +324,8 @@ void loader_close(struct loader *loader) {
     for (size_t i = 0; i < loader->thread_count; i++)
         pthread_join(loader->threads[i], NULL);
     connection_close(loader->surveyor);
-    parcel_free(loader->ending);
-    parcel_free(loader->unsettled);
+    parcel_free(loader->early);
+    sequence_watch_free(&loader->sequences);
     board_close(&loader->board);
     free(loader->threads);
     free(loader);

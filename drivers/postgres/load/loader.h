@@ -23,4 +23,10 @@ bool loader_is_busy(const struct loader *loader);
 /* The furthest position that a load or a request waits for the trail to reach. */
 uint64_t loader_awaited(const struct loader *loader);
 
+/* Inside a transaction, around DDL that changes a table: voids its load if one is under way, and
+ * afterwards plans it anew. With `reload`, that is done in any case. */
+bool loader_interrupt(struct loader *loader, Oid oid, struct error *error);
+bool loader_resume(struct loader *loader, Oid oid, const struct table *names, bool reload,
+                   struct error *error);
+
 json_t *loader_answer(struct loader *loader, json_t *request, struct error *error);

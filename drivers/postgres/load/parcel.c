@@ -39,8 +39,7 @@ void parcel_add(struct parcel *parcel, struct record record) {
         .table = scan_over(arena_copy(arena, table.data, table.size), table.size)};
 }
 
-bool parcel_write(const struct parcel *parcel, struct outlet *outlet, struct error *error) {
-    outlet_begin_own(outlet);
+bool parcel_write_inside(const struct parcel *parcel, struct outlet *outlet, struct error *error) {
     for (size_t i = 0; i < parcel->item_count; i++) {
         struct parcel_item item = parcel->items[i];
         if (scan_left(&item.table) > 0)
@@ -48,5 +47,11 @@ bool parcel_write(const struct parcel *parcel, struct outlet *outlet, struct err
         if (!outlet_add(outlet, &item.record, error))
             return false;
     }
-    return outlet_commit(outlet, outlet_position(outlet), error);
+    return true;
+}
+
+bool parcel_write(const struct parcel *parcel, struct outlet *outlet, struct error *error) {
+    outlet_begin_own(outlet);
+    return parcel_write_inside(parcel, outlet, error) &&
+           outlet_commit(outlet, outlet_position(outlet), error);
 }

@@ -8,7 +8,7 @@ enum parcel_kind {
     PARCEL_NOTES,
     PARCEL_PLAN, /* once synced, the loads of `oids` may start */
     PARCEL_ROWS,
-    PARCEL_END, /* once synced, the load of `oids` is finished */
+    PARCEL_END, /* once synced, its load is finished */
 };
 
 struct parcel {
@@ -20,6 +20,8 @@ struct parcel {
     size_t item_count;
     Oid *oids;
     size_t oid_count;
+    Oid load; /* with `attempt`, the load that it is a part of; or 0 */
+    uint64_t attempt;
     uint64_t after; /* it stands after every commit before this position */
     bool *written;  /* if not NULL, set once it is in the outlet */
 };
@@ -34,3 +36,5 @@ void parcel_release(struct parcel **parcel);
 /* Copies the record's table and tokens. Its text stays where it is. */
 void parcel_add(struct parcel *parcel, struct record record);
 bool parcel_write(const struct parcel *parcel, struct outlet *outlet, struct error *error);
+/* The same as a part of the transaction that is open. */
+bool parcel_write_inside(const struct parcel *parcel, struct outlet *outlet, struct error *error);

@@ -31,6 +31,7 @@ static struct load *remember(struct roster *roster, const struct table *table, c
     *load =
         (struct load){.number = result_number(rows, row, "number"),
                       .table = table,
+                      .source_id = arena_text(&roster->arena, result_text(rows, row, "source_id")),
                       .staged = result_flag(rows, row, "staged"),
                       .snapshot = arena_text(&roster->arena, result_text(rows, row, "snapshot")),
                       .counters = job->counters_of(job->context, table)};
@@ -91,26 +92,28 @@ static char *definition_of(const struct table *table) {
     return buffer_text(&text);
 }
 
-static PGresult *insert_waiting(struct roster *roster, const struct table *table, bool staged,
-                                int64_t bytes, struct error *error) {
+static PGresult *insert_waiting(struct roster *roster, const struct record *note, bool staged,
+                                struct error *error) {
+    const struct table *table = note->table;
     AUTO_FREE char *definition = definition_of(table);
     return connection_query(
         roster->connection, error,
-        "INSERT INTO strait.loads VALUES (DEFAULT, $1, $2, $3, 'waiting', $4, $5, $6)"
+        "INSERT INTO strait.loads VALUES (DEFAULT, $1, $2, $3, 'waiting', $4, $5, $6, $7)"
         " ON CONFLICT (owner, schema_name, table_name)"
         " DO UPDATE SET state = 'waiting', staged = true RETURNING *",
-        roster->owner, table->schema, table->name, staged ? "t" : "f", number_text(bytes).text,
-        definition);
+        roster->owner, table->schema, table->name, staged ? "t" : "f",
+        number_text(strtoll(record_token(note, "bytes"), NULL, 10)).text, definition,
+        record_token(note, "id"));
 }
 
-struct load *roster_enter(struct roster *roster, const struct table *table, bool staged,
-                          int64_t bytes, struct error *error) {
-    AUTO_RESULT *row = insert_waiting(roster, table, staged, bytes, error);
-    return row != NULL ? remember(roster, table, row, 0) : NULL;
+struct load *roster_enter(struct roster *roster, const struct record *note, bool staged,
+                          struct error *error) {
+    AUTO_RESULT *row = insert_waiting(roster, note, staged, error);
+    return row != NULL ? remember(roster, note->table, row, 0) : NULL;
 }
 
-bool roster_suspend(struct roster *roster, const struct table *table, struct error *error) {
-    return result_discard(insert_waiting(roster, table, true, 0, error));
+bool roster_suspend(struct roster *roster, const struct record *note, struct error *error) {
+    return result_discard(insert_waiting(roster, note, true, error));
 }
 
 bool roster_move(struct roster *roster, struct load *load, enum load_state state,

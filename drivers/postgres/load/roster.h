@@ -18,7 +18,7 @@ struct load {
     enum load_state state;
     bool staged;
     char stage[40]; /* the table that it is staged in */
-    const char *snapshot;
+    const char *source_id, *snapshot;
     struct table_counters *counters;
     struct held held;
 };
@@ -43,11 +43,11 @@ void roster_free(struct roster *roster);
 struct load *roster_find(struct roster *roster, const struct table *table);
 struct load *roster_next(const struct roster *roster, size_t *place);
 
-/* Makes the table a waiting one. If it was not live, it stays as it is. */
-struct load *roster_enter(struct roster *roster, const struct table *table, bool staged,
-                          int64_t bytes, struct error *error);
+/* Makes a note's table, which is live, a waiting one. */
+struct load *roster_enter(struct roster *roster, const struct record *note, bool staged,
+                          struct error *error);
 bool roster_move(struct roster *roster, struct load *load, enum load_state state,
                  const struct table *table, const char *snapshot, struct error *error);
 bool roster_remove(struct roster *roster, struct load *load, struct error *error);
 /* Makes the table a waiting, staged one, whatever it was. */
-bool roster_suspend(struct roster *roster, const struct table *table, struct error *error);
+bool roster_suspend(struct roster *roster, const struct record *note, struct error *error);

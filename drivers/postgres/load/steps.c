@@ -1,6 +1,7 @@
 #include "drivers/postgres/load/steps.h"
 
 #include "dataplane/trail/note.h"
+#include "drivers/postgres/capture/tables.h"
 #include "drivers/postgres/sql.h"
 
 struct node {
@@ -197,6 +198,17 @@ static void add_grants(struct parcel *parcel, const struct graph *graph, const s
     }
 }
 
+static void add_identity(struct parcel *parcel, const struct graph *graph,
+                         const struct node *node) {
+    const struct source_table *table = map_find(graph->loaded, &node->entry->oid, sizeof(Oid));
+    if (!is_loaded(graph, node) || !table->identity_given)
+        return;
+    AUTO_FREE char *name = sql_make("%T", node->entry->schema, node->entry->name);
+    AUTO_FREE char *sql =
+        sql_make("INSERT INTO strait.identities VALUES (%L, 'd', NULL, true)", name);
+    add_step(parcel, graph, node, sql, true);
+}
+
 void steps_add(struct parcel *parcel, const struct dump *dump, const struct map *loaded,
                const struct selection *whole) {
     AUTO_FREE struct node *nodes = memory_zeroed(dump->count, sizeof *nodes);
@@ -224,6 +236,7 @@ void steps_add(struct parcel *parcel, const struct dump *dump, const struct map 
         else
             add_step(parcel, &graph, node, sql, false);
         add_ownership(parcel, &graph, node);
+        add_identity(parcel, &graph, node);
     }
     map_free(&graph.by_id);
 }

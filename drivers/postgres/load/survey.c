@@ -10,7 +10,10 @@
 static bool add_load(struct board *board, const struct source_table *table,
                      enum load_reason reason) {
     pthread_mutex_lock(&board->lock);
-    bool fresh = board_find(board, table->oid) == NULL;
+    struct pending_load *known = board_find(board, table->oid);
+    bool fresh = known == NULL || (reason == LOAD_RELOAD && known->ended && !known->interrupted);
+    if (fresh && known != NULL)
+        *known = board->state.loads[--board->state.load_count];
     if (fresh)
         source_state_add_load(&board->state, table->oid, &table->table, reason);
     pthread_mutex_unlock(&board->lock);
@@ -180,6 +183,8 @@ static bool measure(struct board *board, struct connection *connection, struct e
         counters_reset_load(counters);
     for (int row = 0; row < PQntuples(sizes); row++) {
         struct pending_load *load = board_find(board, (Oid)result_number(sizes, row, "oid"));
+        if (load == NULL)
+            continue;
         load->bytes = result_number(sizes, row, "bytes");
         counters_add(counters, COUNTER_LOAD_TABLES, 1);
         counters_add(counters, COUNTER_LOAD_BYTES, (uint64_t)load->bytes);
@@ -188,11 +193,37 @@ static bool measure(struct board *board, struct connection *connection, struct e
     return sizes != NULL;
 }
 
+void survey_add_plan(struct parcel *plan, const struct pending_load *load,
+                     const struct table *names) {
+    static const char *const reasons[] = {"first", "added", "reload", "again"};
+    struct number_text id = number_text(load->oid), bytes = number_text(load->bytes);
+    struct token tokens[] = {
+        {"id", id.text}, {"reason", reasons[load->reason]}, {"bytes", bytes.text}};
+    parcel_add(plan, note_make(NOTE_LOAD_PLAN, names, tokens, COUNT_OF(tokens)));
+}
+
+/* Marks the tables whose full replica identity is Strait's, which the target must know. */
+static bool find_given_identities(struct connection *connection, const struct map *tables,
+                                  struct error *error) {
+    bool recorded;
+    if (!schema_has(connection, "identities", &recorded, error))
+        return false;
+    AUTO_RESULT *given = connection_query(connection, error,
+                                          recorded ? "SELECT relation::oid FROM strait.identities"
+                                                   : "SELECT LIMIT 0");
+    for (int row = 0; row < PQntuples(given); row++) {
+        Oid oid = (Oid)result_number(given, row, "relation");
+        struct source_table *table = map_find(tables, &oid, sizeof oid);
+        if (table != NULL)
+            table->identity_given = true;
+    }
+    return given != NULL;
+}
+
 /* Adds a plan note for each listed table that waits for one, and enters it in `created` unless
  * the target has it already. */
 static void plan_tables(struct board *board, const struct source_tables *tables,
                         struct parcel *plan, struct map *created) {
-    static const char *const reasons[] = {"first", "added", "reload"};
     struct map listed = {0};
     for (size_t i = 0; i < tables->count; i++)
         map_put(&listed, &tables->items[i].oid, sizeof(Oid), &tables->items[i]);
@@ -205,9 +236,7 @@ static void plan_tables(struct board *board, const struct source_tables *tables,
         struct source_table *table = map_find(&listed, &load->oid, sizeof(Oid));
         if (table == NULL)
             continue;
-        struct number_text bytes = number_text(load->bytes);
-        struct token tokens[] = {{"reason", reasons[load->reason]}, {"bytes", bytes.text}};
-        parcel_add(plan, note_make(NOTE_LOAD_PLAN, &table->table, tokens, COUNT_OF(tokens)));
+        survey_add_plan(plan, load, &table->table);
         if (load->reason != LOAD_RELOAD)
             map_put(created, &table->oid, sizeof(Oid), table);
     }
@@ -229,16 +258,18 @@ bool survey_plan(struct board *board, struct connection *connection, struct parc
         return true;
 
     AUTO_TABLES tables = {0};
-    if (!source_tables_list(connection, job->source, &tables, error))
+    AUTO_RESULT *snapshot = connection_query(
+        connection, error, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()");
+    if (snapshot == NULL || !source_tables_list(connection, job->source, &tables, error))
         return false;
     CLEANUP(map_free) struct map created = {0};
     *plan = parcel_new(PARCEL_PLAN);
     plan_tables(board, &tables, *plan, &created);
-    if (!job->load.enabled || (!whole && created.count == 0))
-        return true;
     CLEANUP(dump_free) struct dump dump = {0};
-    if (!dump_take(connection, job->load.dump_program, &dump, error))
+    if (job->load.enabled && (whole || created.count > 0) &&
+        !(find_given_identities(connection, &created, error) &&
+          dump_take(connection, job->load.dump_program, PQgetvalue(snapshot, 0, 0), &dump, error)))
         return false;
     steps_add(*plan, &dump, &created, whole ? &job->source->selection : NULL);
-    return true;
+    return connection_run(connection, error, "COMMIT");
 }

@@ -12,9 +12,12 @@ bool survey_source(struct board *board, struct connection *connection, int64_t *
 /* Puts the tables that match on the board, to be loaded again, and appends their names. */
 bool survey_reload(struct board *board, struct connection *connection,
                    const struct table_pattern *pattern, json_t *names, struct error *error);
-/* Gives the plan for the board's unplanned loads, or NULL in `*plan` if there are none. */
+/* Gives the plan for the board's unplanned loads, or NULL in `*plan` if there are none. It ends the
+ * connection's transaction, whose snapshot it uses if there is one. */
 bool survey_plan(struct board *board, struct connection *connection, struct parcel **plan,
                  struct error *error);
+void survey_add_plan(struct parcel *plan, const struct pending_load *load,
+                     const struct table *names);
 /* Publishes a table unless it is published. Any thread may call it. */
 bool survey_publish(struct connection *connection, const struct endpoint *source, Oid oid,
                     struct error *error);

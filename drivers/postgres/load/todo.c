@@ -1,6 +1,7 @@
 #include "drivers/postgres/load/todo.h"
 
 #include "dataplane/base/log.h"
+#include "drivers/postgres/ddl/rewrite.h"
 
 void todo_add(struct script *script, const char *owner, const struct record *note,
               struct trail_position plan) {
@@ -38,31 +39,77 @@ static bool skip(struct connection *connection, const char *number, struct error
         number);
 }
 
-static bool run_step(struct connection *connection, const char *number, struct error *warned,
+bool todo_validate_later(struct connection *connection, const char *owner, struct error *error) {
+    return connection_run(
+        connection, error,
+        "INSERT INTO strait.steps (owner, plan, id, parent, phase, schema_name, table_name, label, optional, sql)"
+        " SELECT $1, '', 0, 0, 'validate', '', '', 'foreign key ' || conname, false,"
+        "   format('DO $v$ BEGIN EXECUTE coalesce((SELECT format(%L, conrelid::regclass, conname)"
+        " FROM pg_constraint WHERE oid = %s), ''SELECT''); END $v$', 'ALTER TABLE %s VALIDATE CONSTRAINT %I', oid)"
+        " FROM pg_constraint WHERE contype = 'f' AND NOT convalidated AND conparentid = 0 ORDER BY oid DESC LIMIT 1",
+        owner);
+}
+
+struct run {
+    struct connection *connection;
+    const char *owner;
+    bool nested; /* in the caller's transaction, and so before the rows are all there */
+    struct error warned;
+};
+
+/* Claims the step and runs `sql`, or else its own. Gives the step, with no row if it is gone. */
+static bool try_step(struct run *run, const char *number, const char *sql, PGresult **step,
                      struct error *error) {
     AUTO_FREE char *claim = memory_printf(
-        "BEGIN; DELETE FROM strait.steps WHERE number = %s RETURNING label, optional, sql", number);
-    AUTO_RESULT *step = connection_query(connection, error, claim);
-    if (step == NULL)
+        "%s; DELETE FROM strait.steps WHERE number = %s RETURNING label, optional, sql",
+        run->nested ? "SAVEPOINT step" : "BEGIN", number);
+    PQclear(*step);
+    *step = connection_query(run->connection, error, claim);
+    if (*step == NULL)
         return false;
-    AUTO_FREE char *sql =
-        memory_printf("%s\n;COMMIT", PQntuples(step) > 0 ? result_text(step, 0, "sql") : "");
-    if (connection_run(connection, error, sql))
+    if (sql == NULL)
+        sql = PQntuples(*step) > 0 ? result_text(*step, 0, "sql") : "";
+    AUTO_FREE char *whole = memory_printf("%s\n;%s", sql, run->nested ? "RELEASE step" : "COMMIT");
+    if (connection_run(run->connection, error, whole))
+        return true;
+    struct error ignored;
+    connection_run(run->connection, &ignored,
+                   run->nested ? "ROLLBACK TO step; RELEASE step" : "ROLLBACK");
+    return false;
+}
+
+/* A foreign key that cannot hold yet is validated at the end, or failing that is added then. */
+static bool put_off_key(struct run *run, const char *number, PGresult **step, struct error *error) {
+    const char *sql = result_text(*step, 0, "sql");
+    AUTO_FREE char *unvalidated =
+        memory_printf("%.*s NOT VALID", (int)(strlen(sql) - strlen(";\n")), sql);
+    return try_step(run, number, unvalidated, step, error)
+               ? todo_validate_later(run->connection, run->owner, error)
+               : !error_is_retryable(error);
+}
+
+static bool run_step(struct run *run, const char *number, struct error *error) {
+    AUTO_RESULT *step = NULL;
+    if (try_step(run, number, NULL, &step, error))
         return true;
     if (PQntuples(step) == 0 || error_is_retryable(error))
         return false;
-    connection_roll_back(connection);
+    if (run->nested && error_has_state(error, "23503"))
+        return put_off_key(run, number, &step, error);
     const char *label = result_text(step, 0, "label");
     if (!means_present(error) && !result_flag(step, 0, "optional")) {
         error_wrap(error, "cannot create %s on the target", label);
         return error_hint(error,
                           "create it there by hand, or what it needs; the load then goes on");
     }
-    if (!means_present(error) && strcmp(warned->message, error->message) != 0) {
-        *warned = *error;
+    if (!means_present(error) && strcmp(run->warned.message, error->message) != 0) {
+        run->warned = *error;
         log_warning(EVENT_TARGET, "the target does not get %s: %s", label, error->message);
     }
-    return skip(connection, number, error);
+    AUTO_FREE char *disowned =
+        error_has_state(error, "42704") ? rewrite_owner(result_text(step, 0, "sql")) : NULL;
+    return (disowned != NULL && try_step(run, number, disowned, &step, error)) ||
+           skip(run->connection, number, error);
 }
 
 bool todo_run(struct connection *connection, const char *owner, const char *phase,
@@ -72,9 +119,11 @@ bool todo_run(struct connection *connection, const char *owner, const char *phas
                          "SELECT number FROM strait.steps WHERE owner = $1 AND phase = $2"
                          "   AND ($4 = '' OR schema_name = $3 AND table_name = $4) ORDER BY number",
                          owner, phase, schema, table);
-    struct error warned = {0};
+    struct run run = {.connection = connection,
+                      .owner = owner,
+                      .nested = PQtransactionStatus(connection->pg) != PQTRANS_IDLE};
     for (int row = 0; row < PQntuples(steps); row++)
-        if (!run_step(connection, PQgetvalue(steps, row, 0), &warned, error))
+        if (!run_step(&run, PQgetvalue(steps, row, 0), error))
             return false;
     return steps != NULL;
 }

@@ -1,0 +1,135 @@
+#include "drivers/postgres/ddl/follower.h"
+
+#include "drivers/postgres/identity.h"
+#include "drivers/postgres/sql.h"
+#include "drivers/triggers_sql.h"
+
+#include <ctype.h>
+
+/* Lets a follower that does not own strait.events have it published. */
+static const char enrolment[] =
+    "CREATE FUNCTION strait.publish_events(owner text) RETURNS void LANGUAGE plpgsql"
+    " SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$ BEGIN"
+    "  IF EXISTS (SELECT FROM pg_publication WHERE pubname = owner || '_i')"
+    "     AND NOT strait.publishes(owner, 'strait.events'::regclass) THEN"
+    "    EXECUTE format('ALTER PUBLICATION %I ADD TABLE strait.events', owner || '_i');"
+    "  END IF;"
+    " END $$;\n";
+
+static const char removal[] =
+    "DO $$ BEGIN"
+    "  IF EXISTS (SELECT FROM strait.followers) OR current_setting('is_superuser') = 'off'"
+    "     OR EXISTS (SELECT FROM pg_class, aclexplode(relacl)"
+    "                 WHERE oid = 'strait.followers'::regclass AND grantee <> relowner) THEN"
+    "    RETURN;"
+    "  END IF;"
+    "  PERFORM set_config('strait.busy', 'on', true);"
+    "  DROP EVENT TRIGGER IF EXISTS strait_caller_start, strait_caller_end, strait_command_start,"
+    "    strait_command_rewrite, strait_command_drop, strait_command_end;"
+    "  DROP FUNCTION strait.matches, strait.names, strait.selects, strait.publishes, strait.emit,"
+    "    strait.count_command, strait.identify, strait.unpublish, strait.send_rows,"
+    "    strait.definition, strait.take, strait.touched, strait.fills, strait.publish, strait.tell,"
+    "    strait.tell_drops, strait.follow, strait.release, strait.restore, strait.note_caller, strait.on_event,"
+    "    strait.publish_events;"
+    "  DROP TYPE strait.command;"
+    "  DROP SEQUENCE strait.outer_commands, strait.inner_commands;"
+    "  DROP TABLE strait.followers, strait.events;"
+    " END $$";
+
+static void put_regexp(struct buffer *out, const char *pattern) {
+    AUTO_BUFFER regexp = {0};
+    for (; *pattern != '\0'; pattern++) {
+        if (*pattern == '*' || *pattern == '?') {
+            buffer_put_text(&regexp, *pattern == '*' ? ".*" : ".");
+            continue;
+        }
+        pattern += pattern[0] == '\\' && pattern[1] != '\0';
+        if (ispunct((unsigned char)*pattern))
+            buffer_put_byte(&regexp, '\\');
+        buffer_put_byte(&regexp, (uint8_t)*pattern);
+    }
+    sql_put(out, out->size > 0 ? ", '^' || %L || '$'" : "'^' || %L || '$'", buffer_text(&regexp));
+}
+
+static void put_pattern(struct buffer *out, const struct table_pattern *pattern) {
+    put_regexp(out, pattern->schema);
+    put_regexp(out, pattern->name);
+}
+
+static char *enrol_sql(const struct endpoint *source) {
+    const struct selection *selection = &source->selection;
+    AUTO_BUFFER included = {0};
+    AUTO_BUFFER excluded = {0};
+    for (size_t i = 0; i < selection->rule_count; i++)
+        put_pattern(&included, &selection->rules[i].source);
+    for (size_t i = 0; i < selection->excluded_count; i++)
+        put_pattern(&excluded, &selection->excluded[i]);
+    struct owner_name owner = owner_name(source);
+    return sql_make(
+        "INSERT INTO strait.followers AS f"
+        " VALUES (%L, ARRAY[%s]::text[], ARRAY[%s]::text[], %s) ON CONFLICT (owner)"
+        " DO UPDATE SET included = excluded.included, left_out = excluded.left_out,"
+        "   whole = excluded.whole WHERE f <> excluded;"
+        "SELECT strait.publish_events(%L); COMMIT",
+        owner.text, buffer_text(&included), buffer_text(&excluded),
+        selection_is_whole(selection) ? "true" : "false", owner.text);
+}
+
+/* The triggers run as a superuser, so nobody else may own what they read and write. */
+static const char able_sql[] =
+    "SELECT CASE WHEN f.oid IS NOT NULL THEN has_table_privilege(f.oid, 'INSERT')"
+    "  ELSE current_setting('is_superuser') = 'on' AND NOT EXISTS ("
+    "    SELECT FROM pg_roles r WHERE NOT r.rolsuper AND (r.oid = n.nspowner OR r.oid IN ("
+    "      SELECT relowner FROM pg_class WHERE relnamespace = n.oid))) END AS able"
+    " FROM (SELECT) AS one LEFT JOIN pg_namespace n ON n.nspname = 'strait'"
+    " LEFT JOIN pg_class f ON f.relnamespace = n.oid AND f.relname = 'followers'";
+
+bool follower_update(struct connection *connection, const struct endpoint *source,
+                     struct error *error) {
+    if (!source->ddl.enabled)
+        return follower_withdraw(connection, source, error);
+    AUTO_RESULT *able = connection_query(connection, error, able_sql);
+    if (able == NULL)
+        return false;
+    if (!result_flag(able, 0, "able")) {
+        log_warning(
+            EVENT_SOURCE,
+            "DDL is not followed, because user %s may not create event triggers: new tables are "
+            "loaded, and other schema changes must be made on the target first. Hint: have a "
+            "superuser run the script that `strait doctor` prints",
+            PQuser(connection->pg));
+        return true;
+    }
+    AUTO_FREE char *definition = memory_printf("%s%s", enrolment, TRIGGERS_SQL);
+    AUTO_FREE char *enrol = enrol_sql(source);
+    return (schema_begin(connection, error) && identity_install(connection, error) &&
+            schema_install(connection, "followers", definition, error) &&
+            connection_run(connection, error, enrol)) ||
+           error_wrap(error, "cannot install the triggers that follow DDL");
+}
+
+bool follower_withdraw(struct connection *connection, const struct endpoint *source,
+                       struct error *error) {
+    AUTO_RESULT *usable = connection_query(
+        connection, error,
+        "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE nspname = 'strait' AND relname = 'followers' AND has_table_privilege(c.oid, 'DELETE')");
+    if (PQntuples(usable) == 0)
+        return usable != NULL;
+    return schema_begin(connection, error) &&
+           connection_run(connection, error, "DELETE FROM strait.followers WHERE owner = $1",
+                          owner_name(source).text) &&
+           connection_run(connection, error, removal) &&
+           connection_run(connection, error, "COMMIT");
+}
+
+void follower_script(struct buffer *script, const char *user) {
+    sql_put(script,
+            "BEGIN;\nSET LOCAL search_path = '';\n%s;\n%s;\n%s%s"
+            "GRANT USAGE, CREATE ON SCHEMA strait TO %I;\n"
+            "GRANT SELECT ON strait.format TO %I;\n"
+            "GRANT SELECT, INSERT, UPDATE, DELETE ON strait.followers, strait.identities TO %I;\n"
+            "GRANT EXECUTE ON FUNCTION strait.publish_events TO %I;\nCOMMIT;\n",
+            schema_definition, identity_definition, enrolment, TRIGGERS_SQL, user, user, user,
+            user);
+}

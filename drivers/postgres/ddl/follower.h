@@ -1,0 +1,15 @@
+/* Installs the event triggers of triggers.sql on a source, and lists a group among their
+ * followers. */
+#pragma once
+
+#include "drivers/postgres/schema.h"
+
+/* At each start, once the group's publications exist: brings its entry in line with its parameters.
+ * Warns if the user may neither make the triggers nor use those that an administrator has made. */
+bool follower_update(struct connection *connection, const struct endpoint *source,
+                     struct error *error);
+/* Takes the triggers away with their last follower, if the user may. */
+bool follower_withdraw(struct connection *connection, const struct endpoint *source,
+                       struct error *error);
+/* For an administrator to run once, so that `user` can follow DDL without being a superuser. */
+void follower_script(struct buffer *script, const char *user);
