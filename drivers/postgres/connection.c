@@ -189,7 +189,9 @@ bool connection_fail(struct connection *connection, const PGresult *result, stru
     const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
     const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
     bool lost = PQstatus(connection->pg) != CONNECTION_OK;
-    error_set(error, lost ? ERROR_TRANSIENT : code_of(state), "%.500s%s%.300s",
+    /* Catalog functions fail so on an object that is dropped or detached while they look. */
+    bool raced = connection->kind == CONNECTION_SOURCE && strcmp(state, "XX000") == 0;
+    error_set(error, lost || raced ? ERROR_TRANSIENT : code_of(state), "%.500s%s%.300s",
               PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), detail != NULL ? ": " : "",
               detail != NULL ? detail : "");
     flatten(error->message);

@@ -1,6 +1,7 @@
 #include "drivers/postgres/grants.h"
 
 #include "drivers/postgres/capture/check.h"
+#include "drivers/postgres/ddl/follower.h"
 
 /* Each query yields statements. This one's $1 lists the tables to replicate. Only a table's owner
  * may publish it, and a superuser's role must not be granted, so such a table changes hands. */
@@ -73,6 +74,11 @@ bool grants_write(const struct endpoint *source, const struct endpoint *target,
         !write_script(from, "source", source_sql, source_tables_oids(&tables), source_script,
                       error))
         return false;
+    bool following;
+    if (!schema_has(from, "followers", &following, error))
+        return false;
+    if (source_script->size > 0)
+        follower_script(source_script, PQuser(from->pg), following);
     AUTO_FREE char *manifest = source_manifest(from, &tables, error);
     if (manifest == NULL)
         return false;

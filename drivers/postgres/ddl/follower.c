@@ -123,13 +123,16 @@ bool follower_withdraw(struct connection *connection, const struct endpoint *sou
            connection_run(connection, error, "COMMIT");
 }
 
-void follower_script(struct buffer *script, const char *user) {
+void follower_script(struct buffer *script, const char *user, bool installed) {
+    if (!installed)
+        sql_put(
+            script,
+            "-- The rest lets Strait follow DDL.\nBEGIN;\nSET LOCAL search_path = pg_catalog;\n%s;\n%s;\n%s%sCOMMIT;\n",
+            schema_definition, identity_definition, enrolment, TRIGGERS_SQL);
     sql_put(script,
-            "BEGIN;\nSET LOCAL search_path = '';\n%s;\n%s;\n%s%s"
             "GRANT USAGE, CREATE ON SCHEMA strait TO %I;\n"
             "GRANT SELECT ON strait.format TO %I;\n"
             "GRANT SELECT, INSERT, UPDATE, DELETE ON strait.followers, strait.identities TO %I;\n"
-            "GRANT EXECUTE ON FUNCTION strait.publish_events TO %I;\nCOMMIT;\n",
-            schema_definition, identity_definition, enrolment, TRIGGERS_SQL, user, user, user,
-            user);
+            "GRANT EXECUTE ON FUNCTION strait.publish_events TO %I;\n",
+            user, user, user, user);
 }

@@ -12,4 +12,4 @@ bool follower_update(struct connection *connection, const struct endpoint *sourc
 bool follower_withdraw(struct connection *connection, const struct endpoint *source,
                        struct error *error);
 /* For an administrator to run once, so that `user` can follow DDL without being a superuser. */
-void follower_script(struct buffer *script, const char *user);
+void follower_script(struct buffer *script, const char *user, bool installed);
