@@ -11,3 +11,10 @@ def test_generated_work_arrives_equal(new_database, new_instance, programs):
     problems = run_round(new_instance(source, target), range(first, first + 15), counts)
     assert not problems, "\n".join(problems)
     assert counts["commits"] > 100 and counts["changes"] > counts["refused changes"]
+
+
+def test_generated_ddl_arrives_equal(instance):
+    counts = Counter()
+    problems = run_round(instance, range(1, 6), counts, ddl=True)
+    assert not problems, "\n".join(problems)
+    assert counts["definitions"] > 20

@@ -22,6 +22,7 @@ def main() -> int:
     parser.add_argument("--together", type=int, default=20, help="seeds for each instance (20)")
     parser.add_argument("--link", choices=LINKS, default="none")
     parser.add_argument("--kills", action="store_true", help="also kill workers at random")
+    parser.add_argument("--ddl", action="store_true", help="mix DDL into the work")
     parser.add_argument("--show", action="store_true", help="print the first seed's tables only")
     arguments = parser.parse_args()
     if arguments.show:
@@ -36,7 +37,7 @@ def main() -> int:
             source, target = sources.create_database(), targets.create_database()
             with (tempfile.TemporaryDirectory(prefix="strait-") as folder,
                   Instance(Path(folder), source, target, arguments.link) as instance):
-                problems = run_round(instance, some, counts, arguments.kills)
+                problems = run_round(instance, some, counts, arguments.kills, arguments.ddl)
             print(f"seeds {some[0]} to {some[-1]}: {'FAILED' if problems else 'equal'}", *problems,
                   sep="\n", flush=True)
             counts["failed rounds"] += bool(problems)

@@ -4,13 +4,14 @@ from collections import Counter
 from random import Random
 from typing import Callable, Sequence
 
-from tests.generator import changes
+from tests.generator import changes, definitions
 from tests.generator.schemas import make_schema
 from tests.generator.sessions import Session
 from tests.generator.values import SHARED_TYPES
-from tests.rig.compare import row_differences
+from tests.rig.compare import dump_differences, row_differences
 from tests.rig.instance import Instance
 from tests.rig.system import CommandError
+from tests.rig.waiting import wait_until
 
 SESSIONS = 3
 STEPS_DURING_LOAD, STEPS_AFTER_LOAD = 30, 200
@@ -26,8 +27,8 @@ TARGET_SETTINGS = ["DateStyle = 'Postgres, MDY'", "array_nulls = off", "xmloptio
 class Scenario:
     """One seed's tables, and the work on them."""
 
-    def __init__(self, seed: int) -> None:
-        self.chance = Random(seed)
+    def __init__(self, seed: int, ddl: bool = False) -> None:
+        self.chance, self.ddl = Random(seed), ddl
         self.tables, self.definitions = make_schema(self.chance, f"seed_{seed}")
 
     def create(self, session: Session) -> None:
@@ -45,6 +46,8 @@ class Scenario:
         for _ in range(steps):
             session = chance.choice(sessions)
             session.change(chance, changes.any_change(chance, self.tables))
+            if self.ddl and chance.random() < 0.1:
+                session.change(chance, definitions.any_definition(chance, self.tables), ddl=True)
             if chance.random() < 0.1:
                 session.mark()
             if chance.random() < 0.05:
@@ -77,11 +80,11 @@ def kill_a_worker(instance: Instance, chance: Random) -> None:
 
 
 def run_round(instance: Instance, seeds: Sequence[int], counts: Counter[str],
-              kills: bool = False) -> list[str]:
+              kills: bool = False, ddl: bool = False) -> list[str]:
     """Returns what went wrong, in which the schemas name the seeds. Adds its work to `counts`."""
     source = instance.source
     source.execute(SHARED_TYPES)
-    scenarios = [Scenario(seed) for seed in seeds]
+    scenarios = [Scenario(seed, ddl) for seed in seeds]
     sessions = [Session(source, counts) for _ in range(SESSIONS)]
     for database, settings in (source, SOURCE_SETTINGS), (instance.target, TARGET_SETTINGS):
         for setting in settings:
@@ -90,6 +93,9 @@ def run_round(instance: Instance, seeds: Sequence[int], counts: Counter[str],
         for scenario in scenarios:
             scenario.create(sessions[0])
         instance.start()
+        if ddl:
+            # The first start waits for open transactions, and a session here waits for nobody.
+            wait_until(lambda: "ESTRAIT started" in instance.sender.events(), "capture to start")
         chance = Random(seeds[0])
         for steps in STEPS_DURING_LOAD, STEPS_AFTER_LOAD:
             for scenario in scenarios:
@@ -99,7 +105,7 @@ def run_round(instance: Instance, seeds: Sequence[int], counts: Counter[str],
             instance.wait()
             if differences := row_differences(source, instance.target):
                 return differences
-        return []
+        return dump_differences(source, instance.target)
     except CommandError as error:
         return [str(error)]
     finally:

@@ -11,6 +11,12 @@ from tests.rig.postgres import Database
 # is a failure.
 EXPECTED = (psycopg.IntegrityError, psycopg.errors.LockNotAvailable, psycopg.errors.ObjectInUse,
             psycopg.errors.SerializationFailure, psycopg.errors.ProgramLimitExceeded)
+# DDL also meets columns that are there or not, and views that stand in its way.
+EXPECTED_OF_DDL = (*EXPECTED, psycopg.errors.DuplicateColumn, psycopg.errors.UndefinedColumn,
+                   psycopg.errors.DuplicateTable, psycopg.errors.DatatypeMismatch,
+                   psycopg.errors.FeatureNotSupported)
+
+Errors = tuple[type[Exception], ...]
 
 
 class Session:
@@ -24,14 +30,14 @@ class Session:
         self.savepoints = 0
         self.name = f"'session {self.connection.info.backend_pid}'"
 
-    def attempt(self, statements: list[str]) -> bool:
+    def attempt(self, statements: list[str], expected: Errors = EXPECTED) -> bool:
         try:
             self.connection.execute("; ".join(statements))
-        except EXPECTED:
+        except expected:
             return False
         return True
 
-    def change(self, chance: Random, statements: list[str]) -> None:
+    def change(self, chance: Random, statements: list[str], ddl: bool = False) -> None:
         if self.state == "prepared":
             self.finish(chance)
         if self.state == "idle":
@@ -40,8 +46,8 @@ class Session:
         guarded = chance.random() < 0.8
         if guarded:
             self.connection.execute("SAVEPOINT guard")
-        done = self.attempt(statements)
-        self.counts["changes" if done else "refused changes"] += 1
+        done = self.attempt(statements, EXPECTED_OF_DDL if ddl else EXPECTED)
+        self.counts[f"{'' if done else 'refused '}{'definitions' if ddl else 'changes'}"] += 1
         if guarded:
             self.connection.execute(f"{'' if done else 'ROLLBACK TO guard;'} RELEASE guard")
         elif not done:

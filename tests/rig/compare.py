@@ -1,4 +1,5 @@
 """Compares two databases with SQL alone: none of Strait's code takes part."""
+import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Optional
@@ -41,6 +42,8 @@ DEFINITIONS = f"""
     UNION ALL SELECT concat_ws(' ', 'type', oid::regtype, typtype, ARRAY(
         SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder))
     FROM pg_type t WHERE typnamespace IN (TABLE schemas) AND typtype IN ('d', 'e', 'r')"""
+
+DUMP_OPTIONS = "-c standard_conforming_strings=on -c TimeZone=UTC -c bytea_output=hex"
 
 SHOWN_ROWS = 5
 
@@ -114,16 +117,21 @@ def footprint(database: Database) -> list[str]:
 def dumped_schema(database: Database) -> list[str]:
     """What pg_dump says of the schema, less Strait's own objects."""
     dump = database.client("pg_dump", "--schema-only", "--no-publications",
-                           "--exclude-schema=strait").stdout
+                           "--exclude-schema=strait", env={**os.environ, "PGOPTIONS": DUMP_OPTIONS}
+                           ).stdout
     entries = (entry.strip() for entry in dump.split("\n--\n-- Name: ")[1:])
     return sorted(entry.split("\n--\n-- PostgreSQL database dump complete")[0].strip()
                   for entry in entries if not entry.startswith("strait_"))
 
 
-def assert_same_dump(source: Database, target: Database) -> None:
+def dump_differences(source: Database, target: Database) -> list[str]:
     with ThreadPoolExecutor() as pool:
         left, right = pool.map(dumped_schema, (source, target))
-    if left != right:
-        raise AssertionError("\n".join(
-            [f"only on the source: {entry}" for entry in left if entry not in right] +
-            [f"only on the target: {entry}" for entry in right if entry not in left]))
+    return ([f"only on the source: {entry}" for entry in left if entry not in right] +
+            [f"only on the target: {entry}" for entry in right if entry not in left])
+
+
+def assert_same_dump(source: Database, target: Database) -> None:
+    differences = dump_differences(source, target)
+    if differences:
+        raise AssertionError("\n".join(differences))
