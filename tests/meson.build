@@ -5,6 +5,8 @@ unit_tests = {
   'appliance': [cli],
   'base': [],
   'cipher': [trail],
+  'feed': [trail],
+  'fold': [flow],
   'home': [home],
   'io': [io],
   'mapper': [params],
