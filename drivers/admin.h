@@ -40,7 +40,8 @@ struct admin_driver {
      * again, it takes in further tables. With no rules in the selection, it takes every table that
      * it can without altering one. */
     bool (*enrol)(const struct endpoint *source, const char *state_path, struct error *error);
-    /* Whether the database holds this group's slot or checkpoint. */
+    /* Whether the database holds this group's slot or checkpoint. NULL if a target of this kind
+     * never changes its address. */
     bool (*knows)(const struct endpoint *endpoint, bool *known, struct error *error);
     bool (*read_standing)(const struct endpoint *source, struct source_standing *standing,
                           struct error *error);

@@ -119,7 +119,8 @@ static bool probe(struct builder *builder, struct side *side, struct error *erro
                                 .instance = home_instance(builder->home),
                                 .group = side->group};
     bool is_same = false;
-    if (!driver_for(side->connection)->admin->knows(&endpoint, &is_same, error))
+    const struct admin_driver *admin = driver_for(side->connection)->admin;
+    if (admin->knows != NULL && !admin->knows(&endpoint, &is_same, error))
         return error_wrap(error, "%s", side->alias);
     return is_same || error_refuse(error, START_AFRESH, "%s is set up with the %s %s, not %s",
                                    home_folder(builder->home), side->alias, known,
