@@ -5,6 +5,7 @@
 #include "tests/unit/support.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,21 +21,29 @@ static void assert_whole(const struct group_status *status) {
     assert_int_equal(status->done.time % 100, status->error.hint[sizeof status->error.hint - 2]);
 }
 
+static void publish_for_ever(struct home *home) {
+    struct presence presence;
+    struct error error;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (!presence_begin(home, "G", &presence, &error))
+        _exit(1);
+    for (int64_t turn = 1;; turn++) {
+        struct group_status *status = counters_edit(presence.counters);
+        status->done.time = turn;
+        status->error.hint[sizeof status->error.hint - 2] = (char)(turn % 100);
+        status->phase = GROUP_RUNNING;
+        counters_publish(presence.counters);
+    }
+}
+
 static void a_writer_killed_at_any_instant_leaves_a_whole_status(UNUSED void **state) {
     AUTO_HOME *home = make_home(".");
     for (int round = 0; round < 20; round++) {
         pid_t child = fork();
+        if (child == 0)
+            publish_for_ever(home);
         struct presence presence;
         struct error error;
-        if (child == 0 && !presence_begin(home, "G", &presence, &error))
-            _exit(1);
-        for (int64_t turn = 1; child == 0; turn++) {
-            struct group_status *status = counters_edit(presence.counters);
-            status->done.time = turn;
-            status->error.hint[sizeof status->error.hint - 2] = (char)(turn % 100);
-            status->phase = GROUP_RUNNING;
-            counters_publish(presence.counters);
-        }
         struct presence_state seen;
         do
             presence_read(home, "G", &seen);
