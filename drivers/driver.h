@@ -52,6 +52,7 @@ struct driver {
     const char *name;
     const struct capture_driver *capture; /* NULL if it cannot be a source */
     const struct apply_driver *apply;
+    const struct verify_driver *verify; /* NULL if it cannot be compared */
     const struct admin_driver *admin;
     /* Connects and no more. `description` gets the database, host and port, without secrets. */
     bool (*probe)(const char *connection, struct buffer *description, struct error *error);

@@ -15,6 +15,7 @@ cli = declare_dependency(dependencies: cli_needs,
     'shorthand.c',
     'status.c',
     'verb.c',
+    'verify.c',
     'wait.c',
     'worker.c',
   ), dependencies: cli_needs))

@@ -14,7 +14,8 @@
     X(receive)                                                                                     \
     X(wait)                                                                                        \
     X(status)                                                                                      \
-    X(doctor) X(reload) X(remove) X(manager) X(shell) X(check) X(logdump) X(version) X(worker)
+    X(doctor)                                                                                      \
+    X(verify) X(reload) X(remove) X(manager) X(shell) X(check) X(logdump) X(version) X(worker)
 
 struct verb_option {
     const char *name;  /* without the dashes; NULL ends a list */

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define POLL_INTERVAL (5 * MILLISECOND)
-/* How long a group may be away, as while it starts or reconnects. */
+/* How long a Manager's group may be away, as while it starts or reconnects. */
 #define ABSENCE_GRACE (10 * SECOND)
 /* How long a Replicat's old abend may still be heard of after it has been started. */
 #define REVIVAL_GRACE (3 * SECOND)
@@ -36,10 +36,12 @@ json_t *stretch_ask_target(void *context, json_t *request, struct error *error) 
 }
 
 /* Whether an obstacle has lasted too long. Clear `*since` while there is none. */
-static bool has_lasted(int64_t *since) {
+static bool has_lasted(struct home *home, int64_t *since) {
+    struct presence_state manager;
+    presence_read(home, MANAGER_NAME, &manager);
     if (*since == 0)
         *since = clock_steady();
-    return clock_steady() - *since >= ABSENCE_GRACE;
+    return clock_steady() - *since >= (manager.alive ? ABSENCE_GRACE : SECOND);
 }
 
 /* False, with the cause, unless the group is at work. ERROR_TRANSIENT if it may yet come back. */
@@ -81,7 +83,7 @@ static json_t *ask_position(struct stretch *stretch, json_t *request,
             return NULL;
         if (strcmp(error->state, STATE_BUSY) == 0)
             away_since = 0;
-        else if (has_lasted(&away_since))
+        else if (has_lasted(stretch->home, &away_since))
             return NULL;
     }
 }
@@ -123,7 +125,7 @@ static bool follow(struct stretch *stretch, struct source_position position, boo
             return false;
         if ((working || abended) && is_writer_working(stretch, error))
             away_since = 0;
-        else if (has_lasted(&away_since))
+        else if (has_lasted(stretch->home, &away_since))
             return false;
     }
 }

@@ -7,6 +7,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/feed.h"
 #include "drivers/apply.h"
+#include "drivers/verify.h"
 
 #include <poll.h>
 #include <stdatomic.h>
@@ -20,6 +21,8 @@ struct replicat {
     struct catalog *catalog;
     struct apply *apply;
     struct delivery *delivery;
+    const struct verify_driver *verifier; /* or NULL */
+    struct verify_desk *desk;
 
     struct mark recorded; /* in the home, for purging */
     int64_t recorded_at;
@@ -60,6 +63,8 @@ static void applied(void *context, const struct mark *mark, bool stored, bool lo
 
 static json_t *answer(void *context, json_t *request, struct error *error) {
     struct replicat *replicat = context;
+    if (replicat->desk != NULL && strcmp(request_name(request), "target.verify") == 0)
+        return replicat->verifier->answer(replicat->desk, request, error);
     json_t *reply = replicat->driver->answer(&replicat->worker->endpoint, request, error);
     if (reply == NULL && !error_is_retryable(error) &&
         strcmp(request_name(request), "target.check") == 0 &&
@@ -178,19 +183,35 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
     return stopped;
 }
 
+static void start_serving(struct replicat *replicat) {
+    const struct endpoint *target = &replicat->worker->endpoint;
+    replicat->verifier = driver_for(target->connection)->verify;
+    if (replicat->verifier != NULL)
+        replicat->desk = replicat->verifier->open_desk(target);
+    worker_serve(replicat->worker, answer, replicat);
+}
+
+static void stop_serving(struct replicat *replicat) {
+    if (replicat->desk != NULL)
+        replicat->verifier->halt_desk(replicat->desk);
+    worker_serve(replicat->worker, NULL, NULL);
+    if (replicat->desk != NULL)
+        replicat->verifier->close_desk(replicat->desk);
+}
+
 bool replicat_run(struct worker *worker, struct error *error) {
     struct replicat replicat = {.worker = worker,
                                 .driver = driver_for(worker->endpoint.connection)->apply,
                                 .catalog = catalog_new()};
     replicat.delivery = delivery_new(worker, replicat.catalog, error);
-    worker_serve(worker, answer, &replicat);
+    start_serving(&replicat);
     bool fine = replicat.delivery != NULL && replicat_choose_input(worker, error);
     while (fine && !apply_once(&replicat, error) && !stop_requested(worker->stop)) {
         fine = error_is_retryable(error);
         if (fine && !stop_sleep(worker->stop, worker_retrying(worker, error)))
             break;
     }
-    worker_serve(worker, NULL, NULL);
+    stop_serving(&replicat);
     if (replicat.refused)
         *error = replicat.refusal;
     delivery_free(replicat.delivery);

@@ -31,6 +31,13 @@ void buffer_put_escaped(struct buffer *buffer, const char *text, size_t size) {
     }
 }
 
+void buffer_put_hexadecimal(struct buffer *buffer, const void *data, size_t size) {
+    for (const uint8_t *byte = data; size > 0; size--, byte++) {
+        buffer_put_byte(buffer, (uint8_t) "0123456789abcdef"[*byte >> 4]);
+        buffer_put_byte(buffer, (uint8_t) "0123456789abcdef"[*byte & 15]);
+    }
+}
+
 char *buffer_text(struct buffer *buffer) {
     *buffer_reserve(buffer, 1) = '\0';
     return (char *)buffer->data;

@@ -18,6 +18,8 @@ void buffer_grow(struct buffer *buffer, size_t more);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Appends text for a person to read, on one line: control characters become \n or \x1b. */
 void buffer_put_escaped(struct buffer *buffer, const char *text, size_t size);
+/* Two digits for each byte. */
+void buffer_put_hexadecimal(struct buffer *buffer, const void *data, size_t size);
 /* The contents with a NUL after them; valid until the buffer changes. */
 char *buffer_text(struct buffer *buffer);
 /* Removes the first `size` bytes. */

@@ -250,6 +250,14 @@ const char *request_member(const json_t *object, const char *name) {
     return text != NULL ? text : "";
 }
 
+json_int_t request_number(const json_t *object, const char *name) {
+    return json_integer_value(json_object_get(object, name));
+}
+
+bool request_flag(const json_t *object, const char *name) {
+    return json_is_true(json_object_get(object, name));
+}
+
 const char *request_name(const json_t *request) {
     return request_member(request, "request");
 }

@@ -27,6 +27,9 @@ json_t *request_call(const char *path, json_t *request, int64_t timeout, struct 
 
 /* An object's string member, or "". */
 const char *request_member(const json_t *object, const char *name);
+/* Its integer and boolean members, or 0 and false. */
+json_int_t request_number(const json_t *object, const char *name);
+bool request_flag(const json_t *object, const char *name);
 /* The request's name, or "". */
 const char *request_name(const json_t *request);
 /* A JSON string from any bytes: what is not UTF-8 becomes '?'. */

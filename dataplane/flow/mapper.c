@@ -63,8 +63,8 @@ static bool yields_to(const struct table_rule *rule, const struct table_rule *ot
 }
 
 /* The lines that apply to the table, in `arena`. */
-static size_t choose_rules(struct arena *arena, const struct selection *selection,
-                           const struct table *table, const struct table_rule ***chosen) {
+size_t selection_choose(struct arena *arena, const struct selection *selection,
+                        const struct table *table, const struct table_rule ***chosen) {
     const struct table_rule **taking = NULL;
     size_t taking_count = 0, count = 0;
     for (const struct table_rule *rule = selection->rules;
@@ -115,7 +115,7 @@ static struct mappings *compile_mappings(struct mapper *mapper, const struct tab
     const struct selection *selection = mapper->options.selection;
     const struct table_rule **rules;
     struct mappings *mappings = arena_zeroed(&mapper->arena, 1, sizeof *mappings);
-    size_t count = choose_rules(&mapper->arena, selection, table, &rules);
+    size_t count = selection_choose(&mapper->arena, selection, table, &rules);
     for (size_t i = 0; i < count; i++) {
         struct mapping *mapping = compile(mapper, rules[i], table, false, error);
         const struct table_rule *exception = find_exception(selection, rules[i], table);
@@ -225,7 +225,7 @@ static bool map_load(struct mapper *mapper, const struct mapping *mapping,
 static bool map_names(struct mapper *mapper, const struct record *note, struct error *error) {
     struct mapping_planner planner = {.arena = &mapper->arena, .catalog = mapper->options.catalog};
     const struct table_rule **rules;
-    size_t count = choose_rules(&mapper->arena, mapper->options.selection, note->table, &rules);
+    size_t count = selection_choose(&mapper->arena, mapper->options.selection, note->table, &rules);
     for (size_t i = 0; i < count; i++)
         if (!map_load(mapper, mapping_of_names(&planner, rules[i], note->table), note, error))
             return false;
@@ -270,7 +270,7 @@ static bool compiles(const struct selection *selection, struct table table, bool
     CLEANUP(arena_free) struct arena arena = {0};
     struct mapping_planner planner = {.arena = &arena, .catalog = catalog_new()};
     const struct table_rule **rules;
-    size_t left = choose_rules(&arena, selection, &table, &rules);
+    size_t left = selection_choose(&arena, selection, &table, &rules);
     table.full_before = full_before;
     while (left > 0 && mapping_compile(&planner, rules[left - 1], &table, false, error) != NULL)
         left--;
@@ -298,7 +298,7 @@ bool selection_fits(const struct selection *selection, const struct table *table
 bool selection_copies(const struct selection *selection, const struct table *table) {
     CLEANUP(arena_free) struct arena arena = {0};
     const struct table_rule **rules;
-    for (size_t i = choose_rules(&arena, selection, table, &rules); i > 0; i--)
+    for (size_t i = selection_choose(&arena, selection, table, &rules); i > 0; i--)
         if (rule_is_direct(rules[i - 1]) &&
             same_target(&arena, rules[i - 1], &(struct table_rule){.source = {"*", "*"}}, table))
             return true;

@@ -74,6 +74,9 @@ bool selection_needs_before(const struct selection *selection, const struct tabl
 /* Whether its lines can be compiled for the table, given whole old rows. */
 bool selection_fits(const struct selection *selection, const struct table *table,
                     struct error *error);
+/* The lines that a table's records follow, in `arena`. Only the table's names are read. */
+size_t selection_choose(struct arena *arena, const struct selection *selection,
+                        const struct table *table, const struct table_rule ***chosen);
 /* Whether one line, with no clause or switch, takes the table to its own name. Only the table's
  * names are read. */
 bool selection_copies(const struct selection *selection, const struct table *table);

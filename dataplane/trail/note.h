@@ -11,6 +11,8 @@
 #define NOTE_LOAD_BEGIN "load.begin"
 /* The rows are complete, and no later change is in them. The tokens say which earlier ones are. */
 #define NOTE_LOAD_END "load.end"
+/* The target here equals a snapshot of the source, which a running comparison holds. */
+#define NOTE_VERIFY_POINT "verify.point"
 
 /* The load with that id is void, because the DDL that follows changes or drops its table. */
 #define NOTE_LOAD_CANCEL "load.cancel"

@@ -158,7 +158,11 @@ const char *connection_encoding(const struct connection *connection) {
 
 bool connection_set_encoding(struct connection *connection, const char *encoding,
                              struct error *error) {
-    const char *wanted = strcmp(encoding, "SQL_ASCII") == 0 ? "SQL_ASCII" : "UTF8";
+    /* Bytes of unknown meaning pass as the server's own. Called SQL_ASCII, they would escape the
+     * checks of COPY. */
+    const char *wanted = strcmp(encoding, "SQL_ASCII") == 0
+                             ? PQparameterStatus(connection->pg, "server_encoding")
+                             : "UTF8";
     if (strcmp(connection_encoding(connection), wanted) == 0)
         return true;
     /* A replication connection takes no parameters. */

@@ -10,6 +10,7 @@
 #include "drivers/postgres/grants.h"
 #include "drivers/postgres/load/dump.h"
 #include "drivers/postgres/lsn.h"
+#include "drivers/postgres/verify/compare.h"
 
 static bool probe(const char *conninfo, struct buffer *description, struct error *error) {
     AUTO_CONNECTION *connection = connection_open(conninfo, CONNECTION_PLAIN, NULL, error);
@@ -58,6 +59,7 @@ const struct driver postgres_driver = {
     .name = "postgres",
     .capture = &postgres_capture,
     .apply = &postgres_apply,
+    .verify = &postgres_verify,
     .admin = &postgres_admin,
     .probe = probe,
     .check = check,

@@ -1,5 +1,6 @@
 #include "control/workers/link/relay.h"
 
+#include "control/workers/link/sifter.h"
 #include "dataplane/base/stop.h"
 
 #include <pthread.h>
@@ -22,6 +23,7 @@ struct answer {
     struct errand *errand;
     struct home *home;
     char *trail;
+    char group[GROUP_NAME_SIZE];
     bool upstream;
     uint64_t number;
     struct buffer request;
@@ -32,6 +34,7 @@ struct relay {
     struct home *home;
     struct errands *errands;
     char *trail;
+    char group[GROUP_NAME_SIZE];
     bool is_pump;
     struct answer *answers[CALL_LIMIT];
     size_t answer_count;
@@ -49,6 +52,7 @@ struct relay *relay_new(struct home *home, const struct group *group, struct err
     struct relay *relay = memory_zeroed(1, sizeof *relay);
     relay->home = home;
     relay->errands = errands;
+    memcpy(relay->group, group->name, sizeof relay->group);
     relay->is_pump = group->kind == GROUP_PUMP;
     relay->trail = memory_text(relay->is_pump ? group->input : group->output);
     pthread_mutex_init(&relay->lock, NULL);
@@ -107,6 +111,8 @@ static void await_reply(struct relay *relay, struct question *question) {
 
 json_t *relay_ask(void *context, json_t *request, struct error *error) {
     struct relay *relay = context;
+    if (relay->is_pump && !sifter_pass_offer(relay->home, relay->group, request, error))
+        return NULL;
     AUTO_FREE char *text =
         check_direction(request, !relay->is_pump, error) ? encode(request, error) : NULL;
     if (text == NULL)
@@ -150,12 +156,13 @@ static void find_answer(void *context) {
     struct answer *answer = context;
     struct error error = {0};
     json_auto_t *request = decode(&answer->request, &error);
-    json_t *reply = NULL;
+    json_auto_t *reply = NULL;
     if (request != NULL && check_direction(request, answer->upstream, &error))
         reply = (answer->upstream ? home_ask_upstream : home_ask_downstream)(
             answer->home, answer->trail, request, 0, &error);
-    if (reply != NULL) {
-        json_auto_t *envelope = json_pack("{s:o}", "reply", reply);
+    if (reply != NULL &&
+        (!answer->upstream || sifter_pass_offer(answer->home, answer->group, reply, &error))) {
+        json_auto_t *envelope = json_pack("{s:O}", "reply", reply);
         answer->reply = encode(envelope, &error);
     }
     if (answer->reply == NULL) {
@@ -184,6 +191,7 @@ void relay_on_call(void *context, const struct call *call) {
                                   .trail = memory_text(relay->trail),
                                   .upstream = relay->is_pump,
                                   .number = call->number};
+        memcpy(answer->group, relay->group, sizeof answer->group);
         buffer_append(&answer->request, call->text, call->size);
         answer->errand = errand_start(relay->errands, find_answer, answer);
         relay->answers[relay->answer_count++] = answer;

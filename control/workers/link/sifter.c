@@ -5,6 +5,10 @@
 
 #include "control/home/registry.h"
 #include "control/workers/setup.h"
+#include "drivers/verify.h"
+
+#include "control/home/registry.h"
+#include "control/workers/setup.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/crash.h"
 #include "dataplane/base/file.h"
@@ -363,4 +367,23 @@ bool sifter_check(struct sifter *sifter, struct error *error) {
 
 int sifter_descriptor(const struct sifter *sifter) {
     return stop_descriptor(sifter->failed);
+}
+
+bool sifter_pass_offer(struct home *home, const char *pump, json_t *message, struct error *error) {
+    json_t *offer = json_object_get(message, "offer");
+    struct group group;
+    char owner[GROUP_NAME_SIZE];
+    if (offer == NULL)
+        return true;
+    if (!registry_find(home, pump, &group, error))
+        return false;
+    if (group_pump_owner(&group, owner))
+        return true;
+    struct config *config = setup_config(home, &group, error);
+    if (config == NULL)
+        return false;
+    if (config->extract.output_count > 0 && config->extract.outputs->selection.rule_count > 0)
+        verify_pass_offer(&config->extract.outputs->selection, offer);
+    config_free(config);
+    return true;
 }

@@ -13,6 +13,10 @@ bool sifter_open(struct worker *worker, struct sifter **sifter, struct error *er
 /* Accepts NULL. */
 void sifter_close(struct sifter *sifter);
 
+/* Passes the offer of a comparison, if a request or reply has one, through the pump's TABLE lines.
+ * Any thread may call it, also after the pump has stopped. */
+bool sifter_pass_offer(struct home *home, const char *pump, json_t *message, struct error *error);
+
 /* The private trail's prefix. */
 const char *sifter_trail(const struct sifter *sifter);
 /* Takes the place in the private trail before which the other host has everything, and returns the

@@ -15,6 +15,7 @@
 #include "drivers/postgres/ddl/replay.h"
 #include "drivers/postgres/ddl/sequences.h"
 #include "drivers/postgres/lsn.h"
+#include "drivers/postgres/verify/point.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -41,6 +42,7 @@ struct apply {
 
     struct trail_position commit_before;
     const struct table *at_fault;
+    char point[POINT_NAME_SIZE]; /* to pause at once the open transaction has ended, or empty */
 };
 
 static bool same_place(struct trail_position a, struct trail_position b) {
@@ -145,6 +147,10 @@ static bool add_ddl(struct apply *apply, const struct record *note, struct error
 }
 
 static bool add(struct apply *apply, const struct record *record, struct error *error) {
+    if (note_is(record, NOTE_VERIFY_POINT)) {
+        text_format(apply->point, sizeof apply->point, "%s", record_token(record, "name"));
+        return true;
+    }
     bool taken;
     apply->at_fault = record->table;
     if (note_is(record, NOTE_DDL))
@@ -172,6 +178,13 @@ static bool is_load_commit_due(const struct apply *apply) {
     return apply->loaded_rows && clock_steady() - apply->stored_at >= LOAD_COMMIT_INTERVAL;
 }
 
+static bool pause_at_point(struct apply *apply, struct error *error) {
+    bool fine = commit(apply, error) && executor_wait(apply->executor, error) &&
+                point_pause(apply->connection, apply->ledger.owner.text, apply->point, error);
+    apply->point[0] = '\0';
+    return fine;
+}
+
 static bool reach(struct apply *apply, const struct mark *mark, struct error *error) {
     apply->mark = *mark;
     apply->inside = false;
@@ -182,11 +195,14 @@ static bool reach(struct apply *apply, const struct mark *mark, struct error *er
                batch_size(apply->batch) >= apply->job.batch_bytes || apply->spans ||
                apply->ends_batch;
     apply->spans = apply->ends_batch = false;
+    if (apply->point[0] != '\0')
+        return pause_at_point(apply, error);
     return !due || commit(apply, error);
 }
 
 static bool roll_back(struct apply *apply, struct error *error) {
     apply->inside = apply->spans = false;
+    apply->point[0] = '\0';
     return batch_roll_back(apply->batch, error) && open_intake(apply, error);
 }
 

@@ -188,6 +188,8 @@ static bool begin(struct pgoutput *parser, uint32_t xid, uint64_t lsn, int64_t t
                   struct error *error) {
     if (parser->inside || xid == 0)
         return malformed(error);
+    if (!parser->options.admit(parser->options.context, xid, error))
+        return false;
     parser->inside = true;
     parser->origin[0] = '\0';
     parser->transaction = (struct transaction){

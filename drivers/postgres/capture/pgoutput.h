@@ -17,6 +17,8 @@ struct pgoutput_options {
                      struct error *error);
     /* Takes a row that Strait's triggers have written. */
     bool (*take_event)(void *context, const struct record *event, struct error *error);
+    /* Called before each transaction, while none is open in the outlet. */
+    bool (*admit)(void *context, uint32_t xid, struct error *error);
     /* Called now and then while a spooled transaction is written out; false gives up. */
     bool (*pulse)(void *context, struct error *error);
 };

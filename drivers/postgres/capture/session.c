@@ -8,6 +8,7 @@
 #include "drivers/postgres/ddl/follower.h"
 #include "drivers/postgres/ddl/reader.h"
 #include "drivers/postgres/lsn.h"
+#include "drivers/postgres/verify/desk.h"
 
 #include <poll.h>
 
@@ -21,6 +22,8 @@ struct capture {
     struct stream stream;
     struct loader *loader;
     struct ddl_reader *ddl;
+    struct point *point;
+    struct verify_desk *desk;
     int64_t sealed_at, asked_at;
     uint64_t sealed; /* the position of the last heartbeat */
 };
@@ -37,6 +40,11 @@ static bool take_event(void *context, const struct record *event, struct error *
     return ddl_reader_take(capture->ddl, event, error);
 }
 
+static bool admit(void *context, uint32_t xid, struct error *error) {
+    struct capture *capture = context;
+    return point_admit(capture->point, xid, error);
+}
+
 static bool pulse(void *context, struct error *error) {
     struct capture *capture = context;
     if (stop_requested(capture->job.stop))
@@ -51,9 +59,18 @@ static void report_while_waiting(void *context) {
     stream_report(&capture->stream, false, &ignored);
 }
 
+static json_t *answer(void *context, json_t *request, struct error *error) {
+    struct capture *capture = context;
+    if (strcmp(request_name(request), "source.verify") == 0)
+        return desk_answer(capture->desk, request, error);
+    return loader_answer(capture->loader, request, error);
+}
+
 static void close_capture(struct capture *capture) {
     outlet_on_wait(capture->job.outlet, NULL, NULL);
     ddl_reader_free(capture->ddl);
+    desk_close(capture->desk);
+    point_free(capture->point);
     loader_close(capture->loader);
     pgoutput_free(capture->stream.parser);
     connection_close(capture->stream.connection);
@@ -100,8 +117,11 @@ static struct capture *open_capture(const struct capture_job *job, struct error 
                                                           .context = capture,
                                                           .complete = complete_table,
                                                           .take_event = take_event,
+                                                          .admit = admit,
                                                           .pulse = pulse}),
     };
+    capture->point = point_new(job->outlet);
+    capture->desk = desk_open_source(job->source, capture->point, answer, capture);
     outlet_on_wait(job->outlet, report_while_waiting, capture);
     CLEANUP(source_state_free) struct source_state state = {0};
     bool first = false;
@@ -141,7 +161,8 @@ static bool work_between(struct capture *capture, bool dry, struct error *error)
     if (pgoutput_inside(capture->stream.parser))
         return true;
     capture->job.tick(capture->job.context);
-    return loader_deliver(capture->loader, error) && seal_if_due(capture, dry, error);
+    return loader_deliver(capture->loader, error) && point_advance(capture->point, error) &&
+           seal_if_due(capture, dry, error);
 }
 
 /* When a keepalive is next needed, to learn the server's position. */
@@ -202,16 +223,12 @@ static void finish(struct capture *capture) {
 static bool run_capture(struct capture *capture, struct error *error) {
     bool stopped = follow(capture, error) || stop_requested(capture->job.stop);
     loader_halt(capture->loader);
+    desk_halt(capture->desk);
     if (stopped)
         finish(capture);
     else if (error_has_state(error, "42704"))
         continuity_check_publication(capture->catalog, capture->job.source, 0, error);
     return stopped;
-}
-
-static json_t *answer(void *context, json_t *request, struct error *error) {
-    struct capture *capture = context;
-    return loader_answer(capture->loader, request, error);
 }
 
 const struct capture_driver postgres_capture = {

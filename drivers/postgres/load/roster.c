@@ -85,10 +85,7 @@ static char *definition_of(const struct table *table) {
     table_encode(&encoded, table);
     struct buffer text = {0};
     buffer_put_text(&text, "\\x");
-    for (size_t i = 0; i < encoded.size; i++) {
-        buffer_put_byte(&text, (uint8_t) "0123456789abcdef"[encoded.data[i] >> 4]);
-        buffer_put_byte(&text, (uint8_t) "0123456789abcdef"[encoded.data[i] & 15]);
-    }
+    buffer_put_hexadecimal(&text, encoded.data, encoded.size);
     return buffer_text(&text);
 }
 
