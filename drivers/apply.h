@@ -25,6 +25,11 @@ struct apply_job {
     void (*applied)(void *context, const struct mark *mark, bool stored, bool loading);
 };
 
+/* `batch_bytes`, or what has been tuned in its place. */
+static inline size_t apply_batch_limit(const struct apply_job *job) {
+    return (size_t)counters_setting(job->counters, SETTING_BATCH, (int64_t)job->batch_bytes);
+}
+
 struct apply;
 
 struct apply_driver {

@@ -1,4 +1,4 @@
-cli_needs = [shell, logdump, manager, workers, home, params, link, base]
+cli_needs = [monitor, dependency('ncursesw'), shell, logdump, manager, workers, home, params, link, base]
 cli = declare_dependency(dependencies: cli_needs,
   link_with: static_library('cli', files(
     'appliance.c',
@@ -14,6 +14,8 @@ cli = declare_dependency(dependencies: cli_needs,
     'shell.c',
     'shorthand.c',
     'status.c',
+    'top.c',
+    'tune.c',
     'verb.c',
     'verify.c',
     'wait.c',

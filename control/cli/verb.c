@@ -183,12 +183,13 @@ static int report(const char *command, const struct error *error) {
 }
 
 static int run_verb(const struct verb *verb, const char *command, char **words) {
-    struct arguments arguments = {0};
+    int status = 0;
+    struct arguments arguments = {.exit_status = &status};
     struct error error = {0};
     bool done = run(verb, command, words, &arguments, &error);
     free(arguments.operands);
     free(arguments.options);
-    return done ? 0 : report(command, &error);
+    return done ? status : report(command, &error);
 }
 
 int verb_main(int count, char **words, const struct verb *only) {

@@ -14,8 +14,8 @@
     X(receive)                                                                                     \
     X(wait)                                                                                        \
     X(status)                                                                                      \
-    X(doctor)                                                                                      \
-    X(verify) X(reload) X(remove) X(manager) X(shell) X(check) X(logdump) X(version) X(worker)
+    X(top) X(tune) X(doctor) X(verify) X(reload) X(remove) X(manager) X(shell) X(check) X(logdump) \
+        X(version) X(worker)
 
 struct verb_option {
     const char *name;  /* without the dashes; NULL ends a list */
@@ -34,6 +34,7 @@ struct arguments {
     size_t operand_count;
     struct given_option *options;
     size_t option_count;
+    int *exit_status; /* for a verb that succeeds with another status than 0 */
 };
 
 struct verb {

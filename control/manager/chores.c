@@ -45,7 +45,7 @@ static void follow_load(struct manager *manager) {
 
 /* Passing LAGCRITICAL is logged at once; otherwise lag is logged at each LAGREPORT. */
 static void check_lag(const struct manager_config *config, struct charge *charge, bool due) {
-    int64_t lag = meter_lag(&charge->meter);
+    int64_t lag = meter_lag(charge->meter.samples[0].values, &charge->group, &charge->state);
     bool critical = config->lag_critical >= 0 && lag >= config->lag_critical;
     bool changed = critical != charge->lagging;
     charge->lagging = critical;
@@ -71,7 +71,7 @@ void chores_do(struct manager *manager) {
     bool lag_due = lag_report_is_due(manager);
     for (size_t i = 0; i < manager->group_count; i++) {
         struct charge *charge = &manager->groups[i];
-        meter_sample(&charge->meter, manager->home, &charge->group, &charge->state.status);
+        meter_sample(&charge->meter, manager->home, &charge->group);
         if (charge->state.alive && charge->group.kind != GROUP_COLLECTOR)
             check_lag(&manager->config->manager, charge, lag_due);
         report_limit(manager->home, charge->group.name);

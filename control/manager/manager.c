@@ -153,11 +153,10 @@ static json_t *answer_status(struct manager *manager, UNUSED json_t *request,
         for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
             json_object_set_new(rates, counter_name(counter),
                                 json_real(meter_rate(meter, counter)));
-        int64_t stuck = meter->stuck_since != 0 ? meter_lag(meter) : 0;
-        json_object_set_new(groups, manager->groups[i].group.name,
-                            json_pack("{s:o,s:I}", "rates", rates, "stuck", (json_int_t)stuck));
+        json_object_set_new(groups, manager->groups[i].group.name, rates);
     }
-    return json_pack("{s:i,s:o}", "port", manager->config->manager.port, "groups", groups);
+    return json_pack("{s:i,s:o,s:o}", "port", manager->config->manager.port, "rates", groups, "url",
+                     request_text(manager->url));
 }
 
 static json_t *answer(void *context, json_t *request, struct error *error) {

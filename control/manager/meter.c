@@ -3,22 +3,10 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/files.h"
 
-static void track_position(struct meter *meter, const struct group *group,
-                           const struct group_status *status) {
-    struct mark head;
-    struct error ignored;
-    bool behind = group->input[0] != '\0' && trail_head(group->input, &head, &ignored) &&
-                  source_position_compare(status->done.source, head.source) < 0;
-    if (!behind)
-        meter->stuck_since = 0;
-    else if (meter->stuck_since == 0 ||
-             trail_position_compare(meter->position, status->done.trail) != 0)
-        meter->stuck_since = meter->samples[0].time;
-    meter->position = status->done.trail;
-}
+/* Heartbeats come each second, so work that is older than this has stalled. */
+#define STALLED_AFTER (1500 * MILLISECOND)
 
-void meter_sample(struct meter *meter, struct home *home, const struct group *group,
-                  const struct group_status *status) {
+void meter_sample(struct meter *meter, struct home *home, const struct group *group) {
     struct counters *counters = presence_counters(home, group->name);
     if (counters == NULL)
         return;
@@ -28,7 +16,6 @@ void meter_sample(struct meter *meter, struct home *home, const struct group *gr
     for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
         meter->samples[0].values[counter] = counters_get(counters, counter);
     counters_close(counters);
-    track_position(meter, group, status);
 }
 
 double meter_rate(const struct meter *meter, enum counter counter) {
@@ -42,9 +29,25 @@ double meter_rate(const struct meter *meter, enum counter counter) {
            (double)MAX(last->time - first->time, 1);
 }
 
-int64_t meter_lag(const struct meter *meter) {
-    int64_t stuck = meter->stuck_since != 0 ? meter->samples[0].time - meter->stuck_since : 0;
-    return MAX((int64_t)meter->samples[0].values[COUNTER_LAG], stuck);
+int64_t meter_age(const uint64_t values[COUNTER_COUNT], int64_t time, int64_t measured) {
+    int64_t age = clock_wall() - (int64_t)values[COUNTER_CLOCK_OFFSET] - time;
+    return age > STALLED_AFTER ? age : measured;
+}
+
+int64_t meter_lag(const uint64_t values[COUNTER_COUNT], const struct group *group,
+                  const struct presence_state *state) {
+    int64_t finished = (int64_t)values[COUNTER_SOURCE_TIME],
+            measured = (int64_t)values[COUNTER_LAG];
+    if (group->task && !state->alive)
+        return measured;
+    if (finished != 0)
+        return meter_age(values, finished, measured);
+    struct mark head;
+    struct error ignored;
+    if (group->input[0] == '\0')
+        return state->alive ? MAX(clock_wall() - state->status.started, 0) : 0;
+    bool has_work = trail_head(group->input, &head, &ignored) && head.trail.identity != 0;
+    return has_work ? MAX(clock_wall() - group->added, 0) : 0;
 }
 
 const char *counter_name(enum counter counter) {

@@ -14,16 +14,17 @@ struct meter_sample {
 struct meter {
     struct meter_sample samples[METER_SAMPLES]; /* newest first */
     size_t count;
-    struct trail_position position;
-    int64_t stuck_since; /* it has had trail to read, and not moved; or 0 */
 };
 
-void meter_sample(struct meter *meter, struct home *home, const struct group *group,
-                  const struct group_status *status);
+void meter_sample(struct meter *meter, struct home *home, const struct group *group);
 /* Per second. */
 double meter_rate(const struct meter *meter, enum counter counter);
-/* The group's own figure, or how long it has been stuck if that is longer. */
-int64_t meter_lag(const struct meter *meter);
+/* How far a group is behind the source now, by the source's clock. It grows while the group is
+ * stalled or stopped, and while one that has finished nothing yet has work to do. */
+int64_t meter_lag(const uint64_t values[COUNTER_COUNT], const struct group *group,
+                  const struct presence_state *state);
+/* The age of `time` on the source's clock; but `measured` while heartbeats explain that age. */
+int64_t meter_age(const uint64_t values[COUNTER_COUNT], int64_t time, int64_t measured);
 
 const char *counter_name(enum counter counter);
 

@@ -14,7 +14,8 @@ struct group_view {
 
 struct overview {
     struct presence_state manager, link;
-    int port; /* the running Manager's, or 0 */
+    int port;      /* the running Manager's, or 0 */
+    char url[320]; /* of its page, or empty */
     struct group_view *groups;
     size_t count;
 };
@@ -23,3 +24,5 @@ struct overview {
 
 bool overview_take(struct home *home, struct overview *overview, struct error *error);
 void overview_free(struct overview *overview);
+/* For the shell, where a stopped group with nothing to read keeps the lag that it stopped with. */
+int64_t overview_checkpoint_lag(const struct group_view *view);

@@ -46,6 +46,7 @@ struct manager {
     struct charge *groups;
     size_t group_count;
 
+    char url[320];   /* of the page, or empty */
     int64_t started; /* wall clock */
     int64_t lag_checked, purged, load_began, load_shown;
     bool finished, stop_groups;

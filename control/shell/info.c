@@ -72,7 +72,8 @@ bool command_info_all(struct line *line, struct error *error) {
          view < overview->groups + overview->count; view++)
         if (is_listed(&info, view))
             printf("%-11s %-11s %-11s %-13s %s\n", group_program(view->group.kind),
-                   info_state(&view->state.status), view->group.name, amount_time(view->lag).text,
+                   info_state(&view->state.status), view->group.name,
+                   amount_time(overview_checkpoint_lag(view)).text,
                    age_of(&view->state.status).text);
     printf("\n\n");
     overview_free(&info.overview);
@@ -266,8 +267,8 @@ static void print_info(struct line *line, const struct info *info, const struct 
            view->group.name, status->started != 0 ? "Last Started" : "Initialized",
            clock_format(status->started != 0 ? status->started : view->group.added).text,
            info_state(status));
-    printf(LABEL "%s (updated %s ago)\n", "Checkpoint Lag", amount_time(view->lag).text,
-           age_of(status).text);
+    printf(LABEL "%s (updated %s ago)\n", "Checkpoint Lag",
+           amount_time(overview_checkpoint_lag(view)).text, age_of(status).text);
     if (view->state.alive)
         printf(LABEL "%d\n", "Process ID", status->pid);
     info_print_position(line, &view->group);

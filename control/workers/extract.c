@@ -3,12 +3,12 @@
 
 #include "control/workers/extract_duties.h"
 #include "control/workers/setup.h"
+#include "control/workers/tuning.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/files.h"
 #include "drivers/capture.h"
 
 #include <sys/statvfs.h>
-#include <sys/sysinfo.h>
 
 #define BUDGET_CHECK_INTERVAL (20 * MILLISECOND)
 #define ASK_AGAIN_AFTER (20 * MILLISECOND)
@@ -55,7 +55,8 @@ static bool load_has_room(void *context) {
     if (clock_steady() - extract->budget_checked_at < BUDGET_CHECK_INTERVAL)
         return extract->has_room;
     extract->budget_checked_at = clock_steady();
-    size_t budget = extract->worker->config->extract.load.budget;
+    size_t budget = (size_t)counters_setting(extract->worker->counters, SETTING_LOAD_BUDGET,
+                                             (int64_t)extract->worker->config->extract.load.budget);
     AUTO_FREE char *folder = home_path(extract->worker->home, "dirdat");
     struct progress progress;
     downstream_read(extract->downstream, &progress);
@@ -139,8 +140,7 @@ static bool capture_once(struct extract *extract, struct error *error) {
         .state_path = state_path,
         .spool_folder = spool_folder,
         .load = {.enabled = config->load.enabled,
-                 .parallelism = config->load.parallelism > 0 ? config->load.parallelism
-                                                             : MIN(MAX(get_nprocs() / 2, 2), 8),
+                 .parallelism = (int)tuning_configured(SETTING_READERS, worker->config),
                  .rate = config->load.rate,
                  .dump_program = config->load.dump_program},
         .outlet = extract->outlet,

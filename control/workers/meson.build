@@ -11,5 +11,7 @@ workers = declare_dependency(dependencies: workers_needs,
     'replicat_duties.c',
     'setup.c',
     'statistics.c',
+    'tuning.c',
+    'vitals.c',
     'worker.c',
   ), dependencies: workers_needs))

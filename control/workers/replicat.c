@@ -4,6 +4,7 @@
 #include "control/workers/delivery.h"
 #include "control/workers/policy.h"
 #include "control/workers/replicat_duties.h"
+#include "control/workers/tuning.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/feed.h"
 #include "drivers/apply.h"
@@ -11,7 +12,6 @@
 
 #include <poll.h>
 #include <stdatomic.h>
-#include <sys/sysinfo.h>
 
 #define CHECKPOINT_INTERVAL (10 * SECOND)
 
@@ -48,8 +48,7 @@ static void record_checkpoint(struct replicat *replicat, const struct mark *mark
 static void applied(void *context, const struct mark *mark, bool stored, bool loading) {
     struct replicat *replicat = context;
     struct counters *counters = replicat->worker->counters;
-    if (mark->time != 0)
-        counters_set(counters, COUNTER_LAG, (uint64_t)MAX(clock_wall() - mark->time, 0));
+    counters_note_lag(counters, mark->time);
     struct group_status *status = counters_edit(counters);
     status->done = status->progress.applied = *mark;
     status->progress.loading = loading;
@@ -158,8 +157,7 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .batch_bytes = config->batch_bytes,
         .row_by_row = config->row_by_row,
         .expects_collisions = policy_is_tolerant(config),
-        .load_parallelism =
-            config->load_parallelism > 0 ? config->load_parallelism : MIN(MAX(get_nprocs(), 2), 8),
+        .load_parallelism = (int)tuning_configured(SETTING_WRITERS, worker->config),
         .counters = worker->counters,
         .stop = worker->stop,
         .context = replicat,

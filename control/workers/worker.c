@@ -5,6 +5,8 @@
 #include "control/home/report.h"
 #include "control/workers/setup.h"
 #include "control/workers/statistics.h"
+#include "control/workers/tuning.h"
+#include "control/workers/vitals.h"
 #include "dataplane/base/clock.h"
 
 #include <pthread.h>
@@ -19,6 +21,7 @@ struct worker_private {
     struct presence presence;
     struct request_server *server;
     struct statistics *statistics;
+    struct vitals *vitals;
     char *report;
 
     pthread_mutex_t lock; /* over the rest */
@@ -93,6 +96,12 @@ static json_t *answer(void *context, json_t *request, struct error *error) {
     const char *name = request_name(request);
     if (strcmp(name, "stats") == 0)
         return statistics_answer(worker->private->statistics, request);
+    if (strcmp(name, "tune") == 0)
+        return tuning_load(worker->home, worker->group.name, worker->counters, error)
+                   ? json_object()
+                   : NULL;
+    if (strcmp(name, CLOCK_REQUEST) == 0 && worker->group.kind == GROUP_EXTRACT)
+        return vitals_answer_clock(worker);
     if (strcmp(name, "stop") == 0)
         stop_request(worker->stop);
     else if (strcmp(name, "report") == 0)
@@ -127,7 +136,10 @@ static bool prepare(struct worker *worker, struct error *error) {
     if ((group->kind == GROUP_EXTRACT || group->kind == GROUP_REPLICAT) &&
         !setup_endpoint(worker->home, group, worker->config, &worker->endpoint, error))
         return false;
+    if (!tuning_load(worker->home, group->name, worker->counters, error))
+        return false;
     worker->private->statistics = statistics_start(worker);
+    worker->private->vitals = vitals_start(worker);
     AUTO_FREE char *socket = home_path(worker->home, "dirpcs/%s.sock", group->name);
     worker->private->server = request_listen(socket, answer, worker, error);
     return worker->private->server != NULL;
@@ -166,6 +178,7 @@ void worker_close(struct worker *worker, const struct error *failure) {
     worker_serve(worker, NULL, NULL);
     request_server_close(private->server);
     statistics_finish(private->statistics);
+    vitals_finish(private->vitals);
     if (failure != NULL)
         log_cause(worker, LOG_LEVEL_ERROR, EVENT_ABENDED, "abended", failure);
     else

@@ -23,6 +23,14 @@
 #define COUNTERS_VERSION 1
 #define TABLE_LIMIT ((size_t)256 * 1024)
 #define TABLES_PER_GROWTH 64
+#define PLACE_LIMIT 16
+
+/* clang-format off */
+const int64_t histogram_bounds[HISTOGRAM_BUCKETS] = {
+    100, 250, 500, 1000, 2500, 5000, 10000, 25000, 50000, 100000, 250000, 500000,
+    SECOND, 5 * SECOND, 15 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, INT64_MAX,
+};
+/* clang-format on */
 
 struct layout {
     char magic[8];
@@ -33,6 +41,15 @@ struct shared {
     struct layout layout;
     _Atomic uint64_t sequence, table_count;
     _Atomic uint64_t values[COUNTER_COUNT];
+    _Atomic int64_t settings[SETTING_COUNT]; /* each plus one, so that a new file has none */
+    struct {
+        _Atomic uint64_t counts[HISTOGRAM_BUCKETS], sum;
+    } histograms[HISTOGRAM_COUNT];
+    _Atomic uint32_t places_taken;
+    struct {
+        _Atomic int32_t thread;
+        char reason[160];
+    } places[PLACE_LIMIT]; /* the latest, in a ring */
     struct group_status status[2];
     struct table_counters tables[];
 };
@@ -214,4 +231,79 @@ void counters_activity(struct counters *counters, const char *format, ...) {
     vsnprintf(status->activity, sizeof status->activity, format, arguments);
     va_end(arguments);
     counters_publish(counters);
+}
+
+void counters_observe(struct counters *counters, enum histogram histogram, int64_t duration) {
+    if (counters == NULL)
+        return;
+    size_t bucket = 0;
+    while (duration > histogram_bounds[bucket])
+        bucket++;
+    struct shared *shared = counters->shared;
+    shared->histograms[histogram].counts[bucket]++;
+    shared->histograms[histogram].sum += (uint64_t)duration;
+}
+
+void counters_histogram(const struct counters *counters, enum histogram histogram,
+                        struct histogram_values *values) {
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+        values->counts[i] = counters->shared->histograms[histogram].counts[i];
+    values->sum = counters->shared->histograms[histogram].sum;
+}
+
+/* The offset moves only as far as a reading proves it wrong, so a slow answer adds no noise, and
+ * clocks that agree keep an offset of exactly 0. */
+void counters_compare_clocks(struct counters *counters, int64_t before, int64_t source,
+                             int64_t after) {
+    if (counters == NULL)
+        return;
+    int64_t offset = (int64_t)counters_get(counters, COUNTER_CLOCK_OFFSET);
+    counters_set(counters, COUNTER_CLOCK_OFFSET,
+                 (uint64_t)MIN(MAX(offset, before - source), after - source));
+}
+
+int64_t counters_source_clock(const struct counters *counters) {
+    return clock_wall() - (int64_t)counters_get(counters, COUNTER_CLOCK_OFFSET);
+}
+
+void counters_note_lag(struct counters *counters, int64_t time) {
+    if (counters == NULL || time == 0 ||
+        (uint64_t)time == counters_get(counters, COUNTER_SOURCE_TIME))
+        return;
+    int64_t age = counters_source_clock(counters) - time, lag = MAX(age, 0);
+    counters_set(counters, COUNTER_LAG, (uint64_t)lag);
+    counters_set(counters, COUNTER_SOURCE_TIME, (uint64_t)time);
+    counters_observe(counters, HISTOGRAM_LAG, lag);
+}
+
+void counters_tune(struct counters *counters, enum setting setting, int64_t value) {
+    if (counters != NULL)
+        counters->shared->settings[setting] = value + 1;
+}
+
+int64_t counters_setting(const struct counters *counters, enum setting setting,
+                         int64_t configured) {
+    int64_t stored = counters != NULL ? counters->shared->settings[setting] : 0;
+    return stored != 0 ? stored - 1 : configured;
+}
+
+void counters_place(struct counters *counters, const char *reason) {
+    if (counters == NULL)
+        return;
+    struct shared *shared = counters->shared;
+    size_t place = shared->places_taken++ % PLACE_LIMIT;
+    text_format(shared->places[place].reason, sizeof shared->places[place].reason, "%s", reason);
+    shared->places[place].thread = gettid();
+}
+
+bool counters_placement(const struct counters *counters, int thread, char *reason, size_t size) {
+    const struct shared *shared = counters->shared;
+    for (size_t i = 0; i < PLACE_LIMIT; i++) {
+        if (shared->places[i].thread == thread) {
+            text_format(reason, size, "%.*s", (int)sizeof shared->places[i].reason,
+                        shared->places[i].reason);
+            return true;
+        }
+    }
+    return false;
 }

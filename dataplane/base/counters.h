@@ -18,6 +18,18 @@
     X(RECONNECTS, "reconnects", true, "Times a connection was lost")                               \
     X(LAG, "lag_microseconds", false, "Age of the last transaction when this stage finished it")   \
     X(SOURCE_HELD, "source_held_bytes", false, "Log bytes that the source keeps for this group")   \
+    X(SOURCE_TIME, "source_time_microseconds", false, "Source clock at the last finished work")    \
+    X(CLOCK_OFFSET, "clock_offset_microseconds", false, "This host's clock less the source's")     \
+    X(TARGET_TIME, "target_microseconds", true, "Time spent waiting for the target's statements")  \
+    X(TARGET_SINCE, "target_since_microseconds", false, "When the batch in hand was sent, or 0")   \
+    X(LOOP_TIME, "loop_microseconds", true, "CPU time of the group's loop")                        \
+    X(CYCLES, "cycles", true, "CPU cycles of the loop, where the CPU counts them")                 \
+    X(INSTRUCTIONS, "instructions", true, "Instructions of the loop, where the CPU counts them")   \
+    X(PACKETS_SENT, "packets_sent", true, "Packets sent on the link")                              \
+    X(PACKETS_RECEIVED, "packets_received", true, "Packets received on the link")                  \
+    X(LOSSES, "losses", true, "TCP segments sent again, or episodes of loss on QUIC")              \
+    X(ROUND_TRIP, "round_trip_microseconds", false, "The link's smoothed round trip")              \
+    X(BANDWIDTH, "bandwidth_cap_bytes", false, "What a pump may send in a second, or 0")           \
     X(LOAD_TABLES, "load_tables", false, "Tables in the current load")                             \
     X(LOAD_TABLES_DONE, "load_tables_done", false, "Tables of the load that are finished")         \
     X(LOAD_BYTES, "load_bytes", false, "Size of the load's tables on the source")                  \
@@ -31,6 +43,37 @@ enum counter {
     COUNTER_COUNT
 };
 
+enum histogram {
+    HISTOGRAM_LAG,  /* COUNTER_LAG, each time that it is set */
+    HISTOGRAM_SYNC, /* each write and fsync of the trail */
+    HISTOGRAM_COUNT,
+};
+
+#define HISTOGRAM_BUCKETS 20
+/* Each bucket's greatest duration. The last is INT64_MAX. */
+extern const int64_t histogram_bounds[HISTOGRAM_BUCKETS];
+
+struct histogram_values {
+    uint64_t counts[HISTOGRAM_BUCKETS];
+    uint64_t sum;
+};
+
+/* What `strait tune` can overrule while a group runs; control/workers/tuning.c declares them. */
+enum setting {
+    SETTING_BATCH,
+    SETTING_COMPRESSION,
+    SETTING_READERS,
+    SETTING_WRITERS,
+    SETTING_LOAD_RATE,
+    SETTING_LOAD_BUDGET,
+    SETTING_SOURCE_POLL,
+    SETTING_BANDWIDTH,
+    SETTING_PORT_POLL,
+    SETTING_COUNT,
+};
+
+#define SETTING_UNSET (-1)
+
 enum table_counter {
     TABLE_INSERTS,
     TABLE_UPDATES,
@@ -38,7 +81,9 @@ enum table_counter {
     TABLE_TRUNCATES,
     TABLE_DISCARDS,
     TABLE_LOADED_ROWS,
-    TABLE_LOADING, /* 1 while the table is being loaded or reloaded */
+    TABLE_TRANSACTIONS, /* that changed it */
+    TABLE_BYTES,        /* of the values in its changes */
+    TABLE_LOADING,      /* 1 while the table is being loaded or reloaded */
     TABLE_COUNTER_COUNT,
 };
 
@@ -106,3 +151,25 @@ void counters_publish(struct counters *counters);
 void counters_status(const struct counters *counters, struct group_status *status);
 /* Sets `activity` alone; "%s" with "" clears it. */
 void counters_activity(struct counters *counters, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Those that follow accept NULL, except for the readers of what is in the file. */
+void counters_observe(struct counters *counters, enum histogram histogram, int64_t duration);
+void counters_histogram(const struct counters *counters, enum histogram histogram,
+                        struct histogram_values *values);
+
+/* The source's clock read `source` at some moment between `before` and `after` on this host's. */
+void counters_compare_clocks(struct counters *counters, int64_t before, int64_t source,
+                             int64_t after);
+/* What the source's clock reads now. */
+int64_t counters_source_clock(const struct counters *counters);
+/* The stage has finished all up to `time` on the source's clock, unless that is 0. */
+void counters_note_lag(struct counters *counters, int64_t time);
+
+void counters_tune(struct counters *counters, enum setting setting, int64_t value);
+/* The tuned value, or `configured` if there is none. Cheap enough for each row. */
+int64_t counters_setting(const struct counters *counters, enum setting setting, int64_t configured);
+
+/* Records why the calling thread runs where it does. */
+void counters_place(struct counters *counters, const char *reason);
+/* Copies the reason that a thread has recorded; false if it has none. */
+bool counters_placement(const struct counters *counters, int thread, char *reason, size_t size);

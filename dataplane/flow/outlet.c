@@ -21,6 +21,11 @@ struct branch {
     struct mapper *mapper;
 };
 
+struct counted_table {
+    struct table_counters *counters;
+    uint64_t last_begun; /* the last transaction to change it */
+};
+
 struct outlet {
     struct outlet_options options;
     struct catalog *catalog;
@@ -30,8 +35,9 @@ struct outlet {
     bool own;
     const struct branch *counting; /* the first that took the record being added */
     struct transaction transaction;
-    struct table_counters **tables; /* by the number of the table that is written */
+    struct counted_table *tables; /* by the number of the table that is written */
     size_t table_count;
+    uint64_t begun;                         /* transactions so far */
     uint64_t open_rows, rows, transactions; /* not yet in the counters */
     void (*pulse)(void *context);
     void *pulse_context;
@@ -51,16 +57,24 @@ static bool wait_for_disk(void *context, struct error *error) {
     return outlet_poll(outlet, error);
 }
 
-static struct table_counters *counters_of(struct outlet *outlet, const struct mapping *mapping) {
+static struct counted_table *counters_of(struct outlet *outlet, const struct mapping *mapping) {
     const struct table *source = mapping->source, *target = mapping->target;
     while (outlet->table_count <= target->number)
-        ARRAY_PUSH(outlet->tables, outlet->table_count) = NULL;
-    if (outlet->tables[target->number] == NULL) {
+        ARRAY_PUSH(outlet->tables, outlet->table_count) = (struct counted_table){0};
+    if (outlet->tables[target->number].counters == NULL) {
         AUTO_FREE char *from = memory_printf("%s.%s", source->schema, source->name);
         AUTO_FREE char *to = memory_printf("%s.%s", target->schema, target->name);
-        outlet->tables[target->number] = counters_table(outlet->options.counters, from, to);
+        outlet->tables[target->number].counters =
+            counters_table(outlet->options.counters, from, to);
     }
-    return outlet->tables[target->number];
+    return &outlet->tables[target->number];
+}
+
+/* Only this thread writes an Extract's table counters, which spares each row a locked add. */
+static void add_to(struct counted_table *table, enum table_counter counter, uint64_t amount) {
+    _Atomic uint64_t *value = &table->counters->values[counter];
+    atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + amount,
+                          memory_order_relaxed);
 }
 
 static bool write_record(void *context, const struct mapping *mapping, const struct record *record,
@@ -72,9 +86,11 @@ static bool write_record(void *context, const struct mapping *mapping, const str
         (outlet->counting == NULL || outlet->counting == branch)) {
         outlet->counting = branch;
         outlet->open_rows++;
-        atomic_fetch_add_explicit(&counters_of(outlet, mapping)->values[counter],
-                                  record->kind == RECORD_ROWS ? record->row_count : 1,
-                                  memory_order_relaxed);
+        struct counted_table *table = counters_of(outlet, mapping);
+        add_to(table, counter, record->kind == RECORD_ROWS ? record->row_count : 1);
+        add_to(table, TABLE_BYTES, record_size(record));
+        add_to(table, TABLE_TRANSACTIONS, !outlet->own && table->last_begun != outlet->begun);
+        table->last_begun = outlet->begun;
     }
     return trail_builder_add(branch->builder, record, error);
 }
@@ -148,6 +164,7 @@ void outlet_begin(struct outlet *outlet, const struct transaction *transaction) 
     outlet->own = transaction->xid == 0;
     outlet->time = transaction->time;
     outlet->open_rows = 0;
+    outlet->begun++;
     outlet->transaction = *transaction;
     EACH_BRANCH (branch, outlet) {
         mapper_begin(branch->mapper, &outlet->transaction, (struct trail_position){0});
@@ -236,8 +253,7 @@ bool outlet_poll(struct outlet *outlet, struct error *error) {
     counters_add(counters, COUNTER_ROWS, outlet->rows);
     counters_add(counters, COUNTER_TRANSACTIONS, outlet->transactions);
     outlet->rows = outlet->transactions = 0;
-    if (done.time != 0)
-        counters_set(counters, COUNTER_LAG, (uint64_t)MAX(clock_wall() - done.time, 0));
+    counters_note_lag(counters, done.time);
     counters_edit(counters)->done = done;
     counters_publish(counters);
     return true;

@@ -1,5 +1,7 @@
 #include "dataplane/link/collector.h"
 
+#include "dataplane/base/probe.h"
+
 /* Receipts and progress replace their forerunners, so a slow reader gets only the latest. */
 #define UNSENT_LIMIT (64 * KIB)
 
@@ -54,6 +56,8 @@ static bool take(struct collector *collector, const struct frame *frame, struct 
     if (!trail_writer_append(collector->writer, frame, error))
         return false;
     collector->taken += frame->size;
+    PROBE(frame_received, frame->size, frame->header.time);
+    stream_count(collector->channel.stream, collector->counters);
     channel_count_frame(collector->counters, frame);
     return true;
 }

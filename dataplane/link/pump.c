@@ -1,6 +1,7 @@
 #include "dataplane/link/pump.h"
 
 #include "dataplane/base/log.h"
+#include "dataplane/base/probe.h"
 #include "dataplane/io/disk.h"
 #include "dataplane/trail/files.h"
 
@@ -96,6 +97,7 @@ static bool on_receipt(struct pump *pump, struct scan body, struct error *error)
     if (receipt.taken > pump->sent_bytes)
         return channel_violation(error, "it gives credit for more than was sent");
     pump->taken_bytes = receipt.taken;
+    stream_count(pump->channel.stream, pump->options.counters);
     return note_durable(pump, &receipt.durable, error);
 }
 
@@ -158,6 +160,7 @@ static bool send_frames(struct pump *pump, int64_t now, struct error *error) {
         pump->sent = trail_reader_mark(pump->reader);
         pump->sent_bytes += frame.size;
         book_time(pump, frame.size, now);
+        PROBE(frame_sent, frame.size, frame.header.time);
         channel_count_frame(pump->options.counters, &frame);
     }
     return true;

@@ -36,6 +36,8 @@ struct quic_connection {
     bool has_stream, answered;
     bool wants_turn;  /* packets have come, or the last turn was cut short */
     uint64_t offered; /* output that ngtcp2 has had the chance to send */
+    struct stream_figures figures;
+    ngtcp2_tstamp recovery_began; /* of the last episode of loss that was counted */
     int64_t now, heard, nudged, linger_until;
     int64_t delivered;   /* when output was last acknowledged, or none was outstanding */
     int64_t small_until; /* jumbo packets have gone missing, so they are not used until then */
@@ -176,6 +178,21 @@ static bool start_core(struct quic_connection *connection, const ngtcp2_pkt_hd *
     return ngtcp2_crypto_gnutls_configure_client_session(connection->handshake.session) == 0;
 }
 
+static struct stream_figures measure(struct stream *stream) {
+    return ((struct quic_connection *)stream)->figures;
+}
+
+/* This ngtcp2 does not count lost packets, but it shows while it recovers from a loss. */
+static void count_received(struct quic_connection *connection) {
+    connection->figures.received++;
+    ngtcp2_conn_stat state;
+    ngtcp2_conn_get_conn_stat(connection->core, &state);
+    connection->figures.losses += state.congestion_recovery_start_ts != UINT64_MAX &&
+                                  state.congestion_recovery_start_ts != connection->recovery_began;
+    connection->recovery_began = state.congestion_recovery_start_ts;
+    connection->figures.round_trip = (int64_t)(state.smoothed_rtt / NGTCP2_MICROSECONDS);
+}
+
 static struct quic_connection *create(const struct quic_site *site, const struct address *peer,
                                       const ngtcp2_pkt_hd *first, int64_t now) {
     struct quic_connection *connection = memory_zeroed(1, sizeof *connection);
@@ -190,6 +207,7 @@ static struct quic_connection *create(const struct quic_site *site, const struct
         start_core(connection, first)) {
         gnutls_session_set_ptr(connection->handshake.session, &connection->reference);
         ngtcp2_conn_set_tls_native_handle(connection->core, connection->handshake.session);
+        connection->stream.measure = measure;
     } else {
         stream_lose(&connection->stream, "cannot set up QUIC");
     }
@@ -265,6 +283,7 @@ void quic_send_reset(const struct quic_site *site, const struct datagram *datagr
 
 static void send_packet(struct quic_connection *connection, ngtcp2_ssize size) {
     struct port *port = connection->site->port;
+    connection->figures.sent += size > 0;
     if (size > 0)
         port->send(port, &connection->stream.peer, connection->lane, (size_t)size);
 }
@@ -311,6 +330,7 @@ void quic_connection_read(struct quic_connection *connection, const struct datag
     ngtcp2_path path = path_to(connection, &connection->stream.peer);
     connection->now = connection->heard = now;
     connection->answered = connection->wants_turn = true;
+    count_received(connection);
     int result = ngtcp2_conn_read_pkt(connection->core, &path, NULL, datagram->data, datagram->size,
                                       nanoseconds(now));
     if (result != 0)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "dataplane/base/buffer.h"
+#include "dataplane/base/counters.h"
 #include "dataplane/base/keys.h"
 #include "dataplane/link/outbox.h"
 #include "dataplane/port/port.h"
@@ -20,6 +21,12 @@ enum stream_state {
     STREAM_CLOSED, /* by `error`; `input` may still hold the peer's last words */
 };
 
+/* Totals since the connection began, and the present round trip. */
+struct stream_figures {
+    uint64_t sent, received, losses;
+    int64_t round_trip;
+};
+
 struct stream {
     enum stream_state state;
     struct error error;
@@ -29,6 +36,11 @@ struct stream {
     struct outbox output;
     /* The owner sets this in place of freeing: the transport delivers the output, then frees. */
     bool released;
+
+    /* The transport's; NULL if it has no packets. */
+    struct stream_figures (*measure)(struct stream *stream);
+    struct stream_figures counted;
+    int64_t count_due;
 };
 
 /* Offers a new peer's stream, still connecting. False turns the peer away. */
@@ -58,6 +70,9 @@ struct transport *tcp_open(const struct transport_options *options, const struct
                            struct error *error);
 /* QUIC over a port, which the transport then owns. */
 struct transport *quic_open(const struct transport_options *options, struct port *port);
+
+/* Brings a group's packet counters up to date, a few times a second at most. */
+void stream_count(struct stream *stream, struct counters *counters);
 
 /* For transports: closes the stream with ERROR_TRANSIENT, unless it is closed already. */
 void stream_lose(struct stream *stream, const char *format, ...) PRINTF_LIKE(2, 3);

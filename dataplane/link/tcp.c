@@ -2,7 +2,7 @@
 #include "dataplane/link/handshake.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
@@ -37,9 +37,19 @@ static void set_option(int socket, int level, int name, int value) {
     setsockopt(socket, level, name, &value, sizeof value);
 }
 
+static struct stream_figures measure(struct stream *stream) {
+    struct tcp_info info;
+    socklen_t size = sizeof info;
+    if (getsockopt(((struct connection *)stream)->socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0)
+        return stream->counted;
+    return (struct stream_figures){info.tcpi_segs_out, info.tcpi_segs_in, info.tcpi_total_retrans,
+                                   info.tcpi_rtt};
+}
+
 static struct connection *add_connection(struct tcp *tcp, int socket, const struct address *peer) {
     struct connection *connection = memory_zeroed(1, sizeof *connection);
     connection->stream.peer = *peer;
+    connection->stream.measure = measure;
     connection->socket = socket;
     LIST_INSERT_HEAD(&tcp->connections, connection, siblings);
     tcp->transport.stream_count++;

@@ -10,7 +10,6 @@
 #include <rte_random.h>
 
 #define SHORTEST_NAP 100
-#define LONGEST_NAP (10 * MILLISECOND)
 #define QUEUED_LIMIT (2 * PORT_BURST) /* leaves room for the stack's own frames */
 #define EPHEMERAL_PORTS 49152
 #define EPHEMERAL_RANGE 16000
@@ -132,7 +131,8 @@ static void dpdk_send(struct port *port, const struct address *peer, unsigned la
 
 static void dpdk_wait(struct port *port, struct waiter *waiter, int64_t now) {
     struct dpdk *dpdk = (struct dpdk *)port;
-    int64_t nap = MIN(MAX((now - dpdk->active) / 2, SHORTEST_NAP), LONGEST_NAP);
+    int64_t nap = MIN(MAX((now - dpdk->active) / 2, SHORTEST_NAP),
+                      waiter->longest_nap > 0 ? waiter->longest_nap : USUAL_NAP);
     if (!dpdk->device.up)
         nap = dpdk->device.next_check - now;
     waiter_until(waiter, dpdk->received_count == PORT_BURST ? 0 : now + nap);

@@ -8,12 +8,15 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define USUAL_NAP (10 * MILLISECOND)
+
 struct waiter {
     struct pollfd *descriptors;
     bool **flags;
     size_t count, capacity;
     bool timed;
     int64_t deadline;
+    int64_t longest_nap; /* of a part that has no descriptor and must poll; 0 for USUAL_NAP */
 };
 
 /* The next sleep sets `*ready`, unless that is NULL, if one of the poll events occurs. */

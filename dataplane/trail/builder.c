@@ -4,6 +4,7 @@
  * that a crash may leave unfinished. */
 #include "dataplane/trail/builder.h"
 
+#include "dataplane/base/probe.h"
 #include "dataplane/trail/catalog.h"
 #include "dataplane/trail/cipher.h"
 #include "dataplane/trail/codec.h"
@@ -91,8 +92,10 @@ static bool append_frame(struct trail_builder *builder, struct frame_header head
     if (size >= COMPRESS_FROM) {
         size_t bound = ZSTD_compressBound(size);
         uint8_t *packed = buffer_reserve(&builder->packed, bound);
-        size_t packed_size = ZSTD_compressCCtx(builder->compressor, packed, bound, body, size,
-                                               builder->options.compression);
+        size_t packed_size =
+            ZSTD_compressCCtx(builder->compressor, packed, bound, body, size,
+                              (int)counters_setting(builder->options.counters, SETTING_COMPRESSION,
+                                                    builder->options.compression));
         /* An RBA is the frame's offset plus the transaction's place, so each needs a byte. */
         if (packed_size < size && packed_size >= header.transactions) {
             header.flags |= FRAME_COMPRESSED;
@@ -164,6 +167,7 @@ static bool append_changes(struct trail_builder *builder, struct frame_header he
         return false;
     builder->continuing = (header.flags & FRAME_OPEN) != 0;
     counters_add(builder->options.counters, COUNTER_CHANGE_BYTES, size);
+    PROBE(frame_sealed, size, builder->time);
     return true;
 }
 

@@ -1,5 +1,7 @@
 #include "dataplane/trail/feed.h"
 
+#include "dataplane/base/probe.h"
+
 #include <inttypes.h>
 
 struct trail_feed {
@@ -80,6 +82,7 @@ static enum feed_step read_frame(struct trail_feed *feed, struct error *error) {
     if (frame.header.kind != FRAME_CHANGES)
         return FEED_MARK;
 
+    PROBE(frame_read, frame.size, frame.header.time);
     counters_add(feed->counters, COUNTER_TRAIL_BYTES, frame.size);
     counters_add(feed->counters, COUNTER_CHANGE_BYTES, frame.header.raw_size);
     bool continues = (frame.header.flags & FRAME_CONTINUES) != 0;

@@ -48,3 +48,11 @@ struct record record_copy(struct arena *arena, const struct record *record) {
     copy.after = copy_row(arena, record->table, record->after);
     return copy;
 }
+
+size_t record_size(const struct record *record) {
+    size_t size = record->kind == RECORD_ROWS ? record->size : 0;
+    for (size_t i = 0; i < record->table->column_count; i++)
+        size += (record->before != NULL ? record->before[i].size : 0) +
+                (size_t)(record->after != NULL ? record->after[i].size : 0);
+    return size;
+}

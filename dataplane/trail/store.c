@@ -2,6 +2,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/crash.h"
+#include "dataplane/base/probe.h"
 #include "dataplane/trail/files.h"
 #include "dataplane/trail/recovery.h"
 
@@ -105,6 +106,9 @@ bool trail_store_commit(struct store *store, struct scan *frames, struct error *
     store->end = run.end;
     scan_bytes(frames, run.size);
     counters_add(store->counters, COUNTER_SYNCS, 1);
-    counters_add(store->counters, COUNTER_SYNC_TIME, (uint64_t)(clock_steady() - started));
+    int64_t took = clock_steady() - started;
+    counters_add(store->counters, COUNTER_SYNC_TIME, (uint64_t)took);
+    counters_observe(store->counters, HISTOGRAM_SYNC, took);
+    PROBE(trail_synced, run.size, took);
     return true;
 }

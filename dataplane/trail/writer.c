@@ -104,7 +104,9 @@ static bool await_frames(struct trail_writer *writer) {
 static void *write_until_closed(void *context) {
     struct trail_writer *writer = context;
     pthread_setname_np(pthread_self(), "trail-writer");
-    if (!placement_pin(writer->placement))
+    if (placement_pin(writer->placement))
+        counters_place(writer->store.counters, placement_reason(writer->placement));
+    else
         log_warning(EVENT_DISK, "cannot pin the writer of trail %s: %s", writer->store.prefix,
                     strerrordesc_np(errno));
     for (;;) {

@@ -283,7 +283,7 @@ static bool reach(struct apply *apply, const struct mark *mark, struct error *er
     const struct folder_state *state = &apply->state;
     apply->state.mark = *mark;
     apply->inside = false;
-    return (apply->uncommitted < apply->job.batch_bytes &&
+    return (apply->uncommitted < apply_batch_limit(&apply->job) &&
             state->size + apply->events.size < state->file_limit) ||
            commit(apply, error);
 }

@@ -4,6 +4,7 @@
 #include "control/home/registry.h"
 #include "control/workers/link/lobby.h"
 #include "control/workers/link/pump_task.h"
+#include "control/workers/tuning.h"
 #include "dataplane/base/log.h"
 #include "dataplane/io/placement.h"
 
@@ -31,6 +32,11 @@ static json_t *on_request(void *context, json_t *request, struct error *error) {
     if (strcmp(request_name(request), "stop") == 0) {
         stop_request(process->link.stop);
         return json_object();
+    }
+    if (strcmp(request_name(request), "tune") == 0) {
+        bool loaded = tuning_load(process->link.home, LINK_NAME, process->presence.counters, error);
+        bell_ring(process->link.errands.bell);
+        return loaded ? json_object() : NULL;
     }
     if (strcmp(request_name(request), "start") != 0) {
         error_set(error, ERROR_FAILED, "the link process has no request \"%.64s\"",
@@ -70,6 +76,10 @@ static void take_turn(struct process *process) {
         keys_refresh(link->keys);
         process->key_check_time = now + KEY_CHECK_INTERVAL;
     }
+    const struct counters *counters = process->presence.counters;
+    link->throttle.bytes_per_second = (uint64_t)counters_setting(
+        counters, SETTING_BANDWIDTH, tuning_configured(SETTING_BANDWIDTH, process->config));
+    process->waiter.longest_nap = counters_setting(counters, SETTING_PORT_POLL, USUAL_NAP);
     network_receive(&link->network, now);
     lobby_step(&process->lobby, now);
     for (struct task *next, *task = LIST_FIRST(&link->tasks); task != NULL; task = next) {
@@ -123,13 +133,13 @@ static bool read_configuration(struct process *process, struct error *error) {
                             "links are always encrypted, and %s names no key", path);
     AUTO_FREE char *key_path = home_path(link->home, "%s", config->key_file);
     link->keys = keys_open(key_path, error);
-    link->throttle.bytes_per_second = (uint64_t)config->megabits * 1000 * 1000 / 8;
     return link->keys != NULL;
 }
 
 static bool start(struct process *process, struct error *error) {
     struct link *link = &process->link;
-    if (!read_configuration(process, error))
+    if (!read_configuration(process, error) ||
+        !tuning_load(link->home, LINK_NAME, process->presence.counters, error))
         return false;
     process->lobby.link = link;
     process->lobby.manager = &process->config->manager;
@@ -150,10 +160,10 @@ static void place_loop(struct process *process) {
         AUTO_FREE char *text = memory_printf("the poll loop runs on %s: the NIC is on node %d",
                                              placement_reason(placement), request.node);
         log_info(EVENT_LINK, "%s", text);
-        counters_activity(process->presence.counters, "%s", text);
+        counters_place(process->presence.counters, text);
     } else {
-        counters_activity(process->presence.counters,
-                          "the poll loop runs on any CPU: its port belongs to no NUMA node");
+        counters_place(process->presence.counters,
+                       "the poll loop runs on any CPU: its port belongs to no NUMA node");
     }
     placement_free(placement);
 }

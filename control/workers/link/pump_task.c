@@ -121,6 +121,8 @@ static bool converse(struct pump_task *self, int64_t now, struct error *error) {
     bool working = pump_step(pump, now, error);
     if (pump->news) {
         pump->news = false;
+        counters_set(self->task.worker->counters, COUNTER_BANDWIDTH,
+                     self->task.link->throttle.bytes_per_second);
         self->durable = pump->durable;
         self->has_delivered |= pump->durable.trail.identity != 0;
         struct mark done = pump->durable;

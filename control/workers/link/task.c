@@ -75,8 +75,7 @@ struct channel task_channel(struct task *task, struct channel channel) {
 void task_publish(struct task *task, const struct mark *durable, const struct progress *heard) {
     struct counters *counters = task->worker->counters;
     struct group_status *status = counters_edit(counters);
-    if (durable->time != 0 && durable->time != status->done.time)
-        counters_set(counters, COUNTER_LAG, (uint64_t)MAX(clock_wall() - durable->time, 0));
+    counters_note_lag(counters, durable->time);
     status->done = *durable;
     if (heard != NULL)
         status->progress = *heard;

@@ -11,8 +11,9 @@
 /* Changes to one table that have not been committed. */
 struct count {
     struct table_counters *counters;
-    uint64_t changes[TABLE_TRUNCATES + 1];
-    uint64_t kept[TABLE_TRUNCATES + 1]; /* at the start of the attempt */
+    uint64_t changes[TABLE_LOADING];
+    uint64_t kept[TABLE_LOADING]; /* at the start of the attempt */
+    uint64_t last_transaction;    /* the last of the batch to change the table, from 1 */
     bool listed;
 };
 
@@ -151,6 +152,9 @@ static void count_change(struct batch *batch, const struct record *change) {
         ARRAY_PUSH(batch->counted, batch->counted_count) = table->number;
     count->listed = true;
     count->changes[record_counter(change)]++;
+    count->changes[TABLE_BYTES] += record_size(change);
+    count->changes[TABLE_TRANSACTIONS] += count->last_transaction <= batch->transactions;
+    count->last_transaction = batch->transactions + 1;
     batch->rows++;
 }
 
@@ -163,11 +167,7 @@ void batch_take_care(struct destination *destination, struct trail_position thro
 }
 
 static bool is_large(const struct record *change) {
-    size_t size = 0;
-    for (size_t i = 0; i < change->table->column_count; i++)
-        size += (change->before != NULL ? change->before[i].size : 0) +
-                (size_t)(change->after != NULL ? change->after[i].size : 0);
-    return size > FOLD_SIZE_LIMIT;
+    return record_size(change) > FOLD_SIZE_LIMIT;
 }
 
 static bool may_fold(const struct batch *batch, const struct route *route,

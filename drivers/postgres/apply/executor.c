@@ -2,7 +2,9 @@
  * every result and row count has been checked. */
 #include "drivers/postgres/apply/executor.h"
 
+#include "dataplane/base/clock.h"
 #include "dataplane/base/crash.h"
+#include "dataplane/base/probe.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -134,6 +136,7 @@ static bool commit(struct executor *executor) {
     counters_add(job->counters, COUNTER_BATCHES, script->transactions > 0);
     counters_add(job->counters, COUNTER_TRANSACTIONS, script->transactions);
     counters_add(job->counters, COUNTER_ROWS, script->rows);
+    PROBE(batch_committed, script->rows, script->mark.time);
     job->applied(job->context, &script->mark, true, script->loading);
     return true;
 }
@@ -157,6 +160,16 @@ static bool run_script(struct executor *executor) {
     return !executor->script.commits || commit(executor);
 }
 
+static bool run_timed(struct executor *executor) {
+    struct counters *counters = executor->job->counters;
+    int64_t started = clock_steady();
+    counters_set(counters, COUNTER_TARGET_SINCE, (uint64_t)clock_wall());
+    bool done = run_script(executor);
+    counters_set(counters, COUNTER_TARGET_SINCE, 0);
+    counters_add(counters, COUNTER_TARGET_TIME, (uint64_t)(clock_steady() - started));
+    return done;
+}
+
 static void *run(void *context) {
     struct executor *executor = context;
     pthread_mutex_lock(&executor->lock);
@@ -166,7 +179,7 @@ static void *run(void *context) {
             continue;
         }
         pthread_mutex_unlock(&executor->lock);
-        executor->failed = !run_script(executor);
+        executor->failed = !run_timed(executor);
         pthread_mutex_lock(&executor->lock);
         executor->busy = false;
         pthread_cond_broadcast(&executor->changed);

@@ -168,7 +168,7 @@ static bool add(struct apply *apply, const struct record *record, struct error *
     apply->at_fault = NULL;
     /* A large transaction goes out in parts, and an idle target need not wait for a full one. */
     size_t size = batch_size(apply->batch);
-    if (apply->spans && (size >= apply->job.batch_bytes ||
+    if (apply->spans && (size >= apply_batch_limit(&apply->job) ||
                          (size >= PART_SIZE && !executor_is_busy(apply->executor))))
         return batch_send(apply->batch, error);
     return true;
@@ -192,7 +192,7 @@ static bool reach(struct apply *apply, const struct mark *mark, struct error *er
     if (!intake_advance(apply->intake, mark, error))
         return false;
     bool due = intake_needs_commit(apply->intake) || is_load_commit_due(apply) ||
-               batch_size(apply->batch) >= apply->job.batch_bytes || apply->spans ||
+               batch_size(apply->batch) >= apply_batch_limit(&apply->job) || apply->spans ||
                apply->ends_batch;
     apply->spans = apply->ends_batch = false;
     if (apply->point[0] != '\0')

@@ -102,7 +102,7 @@ static bool connect_source(struct capture *capture, struct source_state *state, 
         (state->timeline != timeline && !source_state_write(job->state_path, state, error)))
         return false;
     if (lsn_of(outlet_position(job->outlet)) < resume)
-        outlet_advance(job->outlet, lsn_position(resume), clock_wall());
+        outlet_advance(job->outlet, lsn_position(resume), counters_source_clock(job->counters));
     return true;
 }
 
@@ -181,7 +181,9 @@ static void wait_for_news(struct capture *capture) {
         {.fd = inside ? -1 : loader_descriptor(capture->loader), .events = POLLIN},
         {.fd = stop_descriptor(capture->job.stop), .events = POLLIN},
     };
-    if (patience == 0)
+    if (patience > 0)
+        patience = counters_setting(capture->job.counters, SETTING_SOURCE_POLL, patience);
+    else
         patience = MIN(MAX(next_question(capture) - clock_steady(), 0),
                        loader_is_busy(capture->loader) ? SEAL_AFTER : SECOND);
     struct timespec limit = {.tv_sec = patience / SECOND, .tv_nsec = patience % SECOND * 1000};

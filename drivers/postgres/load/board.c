@@ -100,3 +100,8 @@ bool board_is_current(struct board *board, Oid oid, uint64_t attempt) {
     pthread_mutex_unlock(&board->lock);
     return current;
 }
+
+size_t board_parallelism(const struct board *board) {
+    return (size_t)counters_setting(board->job->counters, SETTING_READERS,
+                                    board->job->load.parallelism);
+}

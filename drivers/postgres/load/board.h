@@ -21,6 +21,7 @@ struct board {
     struct share *shares; /* tables whose ranges other copiers may take */
     uint64_t attempts;
     int64_t rate_clock; /* when the rate limit next lets a copier go on */
+    size_t copying;     /* copiers at work */
     struct error failure;
 };
 
@@ -28,6 +29,8 @@ struct board {
 void board_open(struct board *board, const struct capture_job *job, struct source_state *state);
 void board_close(struct board *board);
 void board_halt(struct board *board);
+/* How many copiers may work at once, which can change at any time. */
+size_t board_parallelism(const struct board *board);
 /* Records the first failure, which ends the capture. */
 void board_fail(struct board *board, const struct error *failure);
 

@@ -33,7 +33,8 @@ struct copier {
 };
 
 static bool keep_to_rate(struct board *board, size_t size) {
-    size_t rate = board->job->load.rate;
+    size_t rate = (size_t)counters_setting(board->job->counters, SETTING_LOAD_RATE,
+                                           (int64_t)board->job->load.rate);
     if (rate == 0)
         return true;
     int64_t now = clock_steady();
@@ -313,7 +314,7 @@ void *copier_run(void *context) {
     while (!stop_requested(board->halt) && board->failure.code == ERROR_NONE) {
         struct pending_load load;
         struct share *share = NULL;
-        if (!find_work(board, &load, &share)) {
+        if (board->copying >= board_parallelism(board) || !find_work(board, &load, &share)) {
             if (board->state.load_count == 0) {
                 connection_close(copier.connection);
                 copier.connection = NULL;
@@ -321,11 +322,13 @@ void *copier_run(void *context) {
             pthread_cond_wait(&board->changed, &board->lock);
             continue;
         }
+        board->copying++;
         pthread_mutex_unlock(&board->lock);
         struct error error;
         if (!work(&copier, &load, share, &error))
             board_fail(board, &error);
         pthread_mutex_lock(&board->lock);
+        board->copying--;
         if (share != NULL) {
             share->helpers--;
             share->closed = true;

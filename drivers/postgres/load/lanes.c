@@ -30,6 +30,7 @@ struct lanes {
     pthread_cond_t changed;
     struct work *queue, *finished;
     size_t chunks, works; /* queued or in hand */
+    size_t in_hand;
     struct error failure;
 };
 
@@ -71,17 +72,23 @@ static bool do_work(struct lanes *lanes, struct connection **connection, const s
            (work->sql == NULL || connection_run(*connection, error, work->sql));
 }
 
+static size_t parallelism(const struct lanes *lanes) {
+    return (size_t)counters_setting(lanes->job->counters, SETTING_WRITERS,
+                                    lanes->job->load_parallelism);
+}
+
 static void *run_lane(void *context) {
     struct lanes *lanes = context;
     AUTO_CONNECTION *connection = NULL;
     pthread_mutex_lock(&lanes->lock);
     while (!stop_requested(lanes->halt) && lanes->failure.code == ERROR_NONE) {
         struct work *work = lanes->queue;
-        if (work == NULL) {
+        if (work == NULL || lanes->in_hand >= parallelism(lanes)) {
             pthread_cond_wait(&lanes->changed, &lanes->lock);
             continue;
         }
         lanes->queue = work->next;
+        lanes->in_hand++;
         pthread_mutex_unlock(&lanes->lock);
         struct error error;
         bool done = do_work(lanes, &connection, work, &error);
@@ -90,6 +97,7 @@ static void *run_lane(void *context) {
             lanes->failure = error;
         lanes->chunks -= work->claim != NULL;
         lanes->works--;
+        lanes->in_hand--;
         work->next = NULL;
         if (done && work->claim == NULL) {
             work->next = lanes->finished;
@@ -113,8 +121,6 @@ struct lanes *lanes_new(const struct apply_job *job, int bell) {
                             .halt = stop_new(),
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .changed = PTHREAD_COND_INITIALIZER};
-    for (int i = 0; i < job->load_parallelism; i++)
-        ARRAY_PUSH(lanes->threads, lanes->thread_count) = thread_start(run_lane, lanes);
     return lanes;
 }
 
@@ -165,6 +171,8 @@ static bool wait_for(struct lanes *lanes, const size_t *count, size_t most, stru
 
 /* Chunks go before indexes, because the checkpoint waits for them. */
 static void give(struct lanes *lanes, struct work *work) {
+    while (lanes->thread_count < parallelism(lanes))
+        ARRAY_PUSH(lanes->threads, lanes->thread_count) = thread_start(run_lane, lanes);
     pthread_mutex_lock(&lanes->lock);
     struct work **place = &lanes->queue;
     while (*place != NULL && (*place)->claim != NULL)
@@ -178,7 +186,7 @@ static void give(struct lanes *lanes, struct work *work) {
 }
 
 bool lanes_copy(struct lanes *lanes, const struct chunk *chunk, struct error *error) {
-    if (!wait_for(lanes, &lanes->chunks, 2 * lanes->thread_count, error))
+    if (!wait_for(lanes, &lanes->chunks, 2 * parallelism(lanes), error))
         return false;
     struct trail_position at = chunk->transaction;
     struct work *work = memory_zeroed(1, sizeof *work);

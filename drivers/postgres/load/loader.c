@@ -167,9 +167,17 @@ static void check_budget(struct loader *loader) {
     loader->paused = paused;
 }
 
+/* The first thread is the survey's. */
+static void start_copiers(struct loader *loader) {
+    while (loader->thread_count <= board_parallelism(&loader->board))
+        ARRAY_PUSH(loader->threads, loader->thread_count) =
+            thread_start(copier_run, &loader->board);
+}
+
 bool loader_deliver(struct loader *loader, struct error *error) {
     struct board *board = &loader->board;
     bell_clear(board->bell);
+    start_copiers(loader);
     pthread_mutex_lock(&board->lock);
     bool failed = board->failure.code != ERROR_NONE;
     if (failed)
@@ -308,8 +316,7 @@ struct loader *loader_open(const struct capture_job *job, struct connection *con
     }
     publish_loading(loader, board->state.load_count > 0);
     ARRAY_PUSH(loader->threads, loader->thread_count) = thread_start(run_surveys, loader);
-    for (int i = 0; i < job->load.parallelism; i++)
-        ARRAY_PUSH(loader->threads, loader->thread_count) = thread_start(copier_run, board);
+    start_copiers(loader);
     return loader;
 }
 

@@ -1,5 +1,6 @@
 #include "drivers/postgres/load/survey.h"
 
+#include "dataplane/base/clock.h"
 #include "dataplane/trail/note.h"
 #include "drivers/postgres/capture/check.h"
 #include "drivers/postgres/capture/continuity.h"
@@ -88,16 +89,20 @@ bool survey_source(struct board *board, struct connection *connection, int64_t *
     if (!continuity_check_publication(connection, source, board->state.publication, error) ||
         !source_check_synchronous(connection, error))
         return false;
-    AUTO_RESULT *now = connection_query(
-        connection, error,
-        "SELECT (SELECT pg_current_wal_lsn() - restart_lsn FROM pg_replication_slots"
-        "         WHERE slot_name = $1) AS held,"
-        "  (SELECT sum(abs(hashint8(xmin::text::int8)::int8)) FROM pg_class"
-        "    WHERE relkind IN ('r', 'i') AND relpersistence <> 't')"
-        "  + (SELECT count(*) FROM pg_publication_rel) AS fingerprint",
-        owner_name(source).text);
+    int64_t asked = clock_wall();
+    AUTO_RESULT *now =
+        connection_query(connection, error,
+                         "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::int8 AS clock,"
+                         "  (SELECT pg_current_wal_lsn() - restart_lsn FROM pg_replication_slots"
+                         "         WHERE slot_name = $1) AS held,"
+                         "  (SELECT sum(abs(hashint8(xmin::text::int8)::int8)) FROM pg_class"
+                         "    WHERE relkind IN ('r', 'i') AND relpersistence <> 't')"
+                         "  + (SELECT count(*) FROM pg_publication_rel) AS fingerprint",
+                         owner_name(source).text);
     if (now == NULL)
         return false;
+    counters_compare_clocks(board->job->counters, asked, result_number(now, 0, "clock"),
+                            clock_wall());
     counters_set(board->job->counters, COUNTER_SOURCE_HELD,
                  (uint64_t)result_number(now, 0, "held"));
     if (result_number(now, 0, "fingerprint") != *fingerprint &&
