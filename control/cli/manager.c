@@ -1,13 +1,15 @@
 #include "control/manager/manager.h"
 
 #include "control/cli/verb.h"
+#include "control/http/services.h"
 
 static bool run_manager(const struct arguments *arguments, struct error *error) {
     AUTO_HOME *home = home_open(arguments->home, true, error);
     struct manager *manager = home != NULL ? manager_open(home, error) : NULL;
     if (manager == NULL)
         return false;
-    struct manager_options options = {.console = !arguments_has(arguments, "quiet")};
+    struct manager_options options = {.services = &operator_services,
+                                      .console = !arguments_has(arguments, "quiet")};
     bool stopped = manager_run(manager, &options, error);
     manager_close(manager, stopped ? NULL : error);
     return stopped;

@@ -1,4 +1,4 @@
-cli_needs = [monitor, dependency('ncursesw'), shell, logdump, manager, workers, home, params, link, base]
+cli_needs = [http, monitor, dependency('ncursesw'), shell, logdump, manager, workers, home, params, link, base]
 cli = declare_dependency(dependencies: cli_needs,
   link_with: static_library('cli', files(
     'appliance.c',

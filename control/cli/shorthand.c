@@ -2,6 +2,7 @@
  * Manager on the home that results. */
 #include "control/cli/blueprint.h"
 #include "control/cli/preflight.h"
+#include "control/http/services.h"
 #include "control/manager/manager.h"
 #include "control/params/words.h"
 #include "dataplane/base/keys.h"
@@ -135,7 +136,8 @@ static bool run_blueprint(const struct arguments *arguments, struct blueprint *b
     if (manager == NULL)
         return false;
     AUTO_FREE char *trail = blueprint_trail(blueprint, home);
-    struct manager_options options = {.console = true, .owns_groups = true, .first_trail = trail};
+    struct manager_options options = {
+        .services = &operator_services, .console = true, .owns_groups = true, .first_trail = trail};
     warn_of_disk(home);
     bool stopped = blueprint_apply(blueprint, home, error) && manager_run(manager, &options, error);
     manager_close(manager, stopped ? NULL : error);

@@ -1,4 +1,5 @@
 #include "control/cli/verb.h"
+#include "control/http/access.h"
 #include "control/manager/meter.h"
 #include "control/monitor/health.h"
 #include "control/monitor/snapshot.h"
@@ -96,11 +97,28 @@ static enum health check(const struct arguments *arguments) {
     return health;
 }
 
+static bool print_url(const struct arguments *arguments, struct error *error) {
+    AUTO_HOME *home = home_open(arguments->home, false, error);
+    AUTO_OVERVIEW overview = {0};
+    struct access access;
+    if (home == NULL || !overview_take(home, &overview, error))
+        return false;
+    if (overview.url[0] == '\0')
+        return error_refuse(error, "Start the Manager, without HTTP OFF in dirprm/mgr.prm.",
+                            "no page is being served");
+    if (!access_open(&access, home, false, error))
+        return false;
+    printf("%s?token=%s\n", overview.url, access.token);
+    return true;
+}
+
 static bool run_status(const struct arguments *arguments, struct error *error) {
     if (arguments_has(arguments, "check")) {
         *arguments->exit_status = (int)check(arguments);
         return true;
     }
+    if (arguments_has(arguments, "url"))
+        return print_url(arguments, error);
     struct thresholds none;
     json_auto_t *snapshot =
         read_thresholds(arguments, &none, error) ? take(arguments, error) : NULL;
@@ -124,6 +142,7 @@ const struct verb verb_status = {
         (const struct verb_option[]){
             OPTION_JSON,
             {"details", .help = "Print JSON, with each group's tables and histograms"},
+            {"url", .help = "Print the address of the page, with the token in it"},
             {"check", .help = "Print one line and exit as a Nagios plug-in does"},
             {"warning", "SECONDS", .help = "The lag that is a warning (60)"},
             {"critical", "SECONDS", .help = "The lag that is critical (300)"},

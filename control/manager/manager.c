@@ -134,6 +134,8 @@ static json_t *answer_refresh(struct manager *manager, UNUSED json_t *request,
     if (!read_parameters(manager, error))
         return NULL;
     log_info(EVENT_COMMAND, "Manager has read its parameters again");
+    if (manager->services != NULL)
+        manager->options.services->refresh(manager->services, &manager->config->manager);
     supervise_link_settings(manager);
     return json_object();
 }
@@ -234,6 +236,23 @@ static bool watch_home(struct manager *manager, struct error *error) {
     return true;
 }
 
+static bool start_services(struct manager *manager, struct error *error) {
+    const struct manager_services *services = manager->options.services;
+    manager->services = services->start(manager->home, &manager->config->manager, error);
+    if (manager->services != NULL)
+        text_format(manager->url, sizeof manager->url, "%s", services->url(manager->services));
+    return manager->services != NULL;
+}
+
+/* Without the lock, which their last requests may need. */
+static void stop_services(struct manager *manager) {
+    pthread_mutex_lock(&manager->lock);
+    struct services *services = manager->services;
+    manager->services = NULL;
+    pthread_mutex_unlock(&manager->lock);
+    manager->options.services->stop(services);
+}
+
 bool manager_run(struct manager *manager, const struct manager_options *options,
                  struct error *error) {
     struct loop *loop = manager->loop;
@@ -242,20 +261,24 @@ bool manager_run(struct manager *manager, const struct manager_options *options,
     if (options->console)
         loop->console = console_open(manager->home);
     if (!read_parameters(manager, error) || !supervise_list(manager, error) ||
-        !watch_home(manager, error))
+        !watch_home(manager, error) || !start_services(manager, error))
         return false;
     supervise_begin(manager);
     supervise_link_settings(manager);
     AUTO_FREE char *socket = home_path(manager->home, "dirpcs/%s.sock", MANAGER_NAME);
     loop->server = request_listen(socket, answer, manager, error);
-    if (loop->server == NULL)
+    if (loop->server == NULL) {
+        stop_services(manager);
         return false;
+    }
     manager->lag_checked = manager->load_began = clock_steady();
     presence_publish(&manager->presence, GROUP_RUNNING, NULL);
     log_info(EVENT_STARTED, "Manager started in %s", home_folder(manager->home));
+    options->services->announce(manager->services);
 
     event_base_dispatch(loop->base);
 
+    stop_services(manager);
     request_server_close(loop->server);
     supervise_end(manager);
     *error = manager->failure;

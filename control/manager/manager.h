@@ -3,8 +3,24 @@
 #pragma once
 
 #include "control/home/home.h"
+#include "control/params/config.h"
+
+struct services;
+
+/* What runs inside the Manager without being part of its work. */
+struct manager_services {
+    struct services *(*start)(struct home *home, const struct manager_config *config,
+                              struct error *error);
+    /* The address of the page, or "". */
+    const char *(*url)(const struct services *services);
+    /* The Manager now answers requests. */
+    void (*announce)(struct services *services);
+    void (*refresh)(struct services *services, const struct manager_config *config);
+    void (*stop)(struct services *services);
+};
 
 struct manager_options {
+    const struct manager_services *services;
     /* Shows events and load progress on standard output. */
     bool console;
     /* The groups live and die with this command: a killed one is restarted at once, and SIGINT

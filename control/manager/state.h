@@ -46,8 +46,9 @@ struct manager {
     struct charge *groups;
     size_t group_count;
 
-    char url[320];   /* of the page, or empty */
-    int64_t started; /* wall clock */
+    struct services *services; /* NULL once they are stopping */
+    char url[320];             /* of the page, or empty */
+    int64_t started;           /* wall clock */
     int64_t lag_checked, purged, load_began, load_shown;
     bool finished, stop_groups;
     struct error failure; /* what ended the run, if anything did */

@@ -10,7 +10,11 @@
 static const struct config defaults = {
     .group = "",
     .discard = {.path = "", .limit = 50 * MIB},
-    .manager = {.port = DEFAULT_PORT, .lag_info = -1, .lag_critical = -1},
+    .manager = {.port = DEFAULT_PORT,
+                .http = {.address = "127.0.0.1"},
+                .low_disk = 1024 * MIB,
+                .lag_info = -1,
+                .lag_critical = -1},
     .extract = {.compression = 1,
                 .load = {.budget = 1024 * MIB, .dump_program = "pg_dump"},
                 .long_transaction = HOUR,

@@ -66,9 +66,20 @@ struct access_rule {
     bool deny;
 };
 
+/* HTTP [OFF] [, ADDRESS address] [, PORT n] [, CERTFILE path, KEYFILE path] */
+struct http_config {
+    bool given, off;
+    const char *address;           /* numeric; 127.0.0.1 by default */
+    int port;                      /* 0: one that is free */
+    const char *certificate, *key; /* both or neither; needed unless the address is loopback */
+};
+
 struct manager_config {
     int port;
     struct link_config link;
+    struct http_config http;
+    const char *alert_command; /* or NULL */
+    size_t low_disk;           /* LOWDISKMB n; 1 GiB by default */
     const struct group_pattern *autostart;
     size_t autostart_count;
     const struct restart_rule *restarts;

@@ -3,7 +3,10 @@
 
 #include "dataplane/base/clock.h"
 
+#include <arpa/inet.h>
+
 #define LINK(field) offsetof(struct link_config, field)
+#define HTTP(field) offsetof(struct http_config, field)
 #define RESTART(field) offsetof(struct restart_rule, field)
 #define PURGE(field) offsetof(struct purge_rule, field)
 #define ACCESS(field) offsetof(struct access_rule, field)
@@ -21,6 +24,37 @@ const struct keyword link_options[] = {
     {"MAXMBITS", read_number, LINK(megabits), .least = 1, .most = 1000000},
     {0},
 };
+
+KEYWORD_READER(read_http) {
+    static const struct keyword options[] = {
+        {"OFF ON", read_flag, HTTP(off)},
+        {"ADDRESS", read_word, HTTP(address)},
+        {"PORT", read_number, HTTP(port), .least = 1, .most = UINT16_MAX},
+        {"CERTFILE", read_word, HTTP(certificate)},
+        {"KEYFILE", read_word, HTTP(key)},
+        {0},
+    };
+    struct http_config *http = &parser->config->manager.http;
+    struct match statement = parser->match;
+    http->given = true;
+    if (!parse_options(parser, options, http))
+        return false;
+    parser->match = statement;
+    struct in_addr v4;
+    struct in6_addr v6;
+    bool is_v4 = inet_pton(AF_INET, http->address, &v4) == 1;
+    if (!is_v4 && inet_pton(AF_INET6, http->address, &v6) != 1)
+        return parser_report(parser, SEVERITY_ERROR,
+                             "HTTP's ADDRESS must be numeric, such as 127.0.0.1 or ::1");
+    if ((http->certificate == NULL) != (http->key == NULL))
+        return parser_report(parser, SEVERITY_ERROR, "HTTP's CERTFILE and KEYFILE go together");
+    bool loopback =
+        is_v4 ? ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET : IN6_IS_ADDR_LOOPBACK(&v6);
+    return loopback || http->certificate != NULL ||
+           parser_report(parser, SEVERITY_ERROR,
+                         "HTTP on %s needs TLS: add CERTFILE and KEYFILE, or use 127.0.0.1",
+                         http->address);
+}
 
 /* [ER | EXTRACT | REPLICAT] name */
 static bool read_groups(struct parser *parser, struct group_pattern *groups) {

@@ -49,6 +49,16 @@ const struct keyword parameters[] = {
     {"LAGCRITICALMINUTES LAGCRITICALHOURS LAGCRITICALSECONDS", read_time,
      CONFIG(manager.lag_critical), .scopes = IN_MANAGER, .syntax = "n",
      .help = "The lag that is logged as a warning"},
+    {"LOWDISKMB", read_megabytes, CONFIG(manager.low_disk), 0, 100000000, .scopes = IN_MANAGER,
+     .syntax = "n", .help = "The free space under which the trails' disk is low; 1024 by default"},
+    {"ALERTCOMMAND", read_word, CONFIG(manager.alert_command), .scopes = IN_MANAGER,
+     .syntax = "'command'",
+     .help = "Runs on an abend, critical lag, a long transaction or low disk, with the event as "
+             "JSON on standard input"},
+    {"HTTP", read_http, .scopes = IN_MANAGER,
+     .syntax = "OFF | [ADDRESS address] [, PORT n] [, CERTFILE path, KEYFILE path]",
+     .help = "Where metrics, the page and the API are served; by default on a free port of "
+             "127.0.0.1, from 9780. An address that is not loopback needs the certificate"},
 
     /* Schema changes */
     {"DDL", read_ddl, .scopes = IN_GROUPS,

@@ -27,6 +27,7 @@ enum log_event {
     EVENT_TARGET = 13,
     EVENT_LOAD = 14,
     EVENT_DISK = 15,
+    EVENT_LOW_DISK = 16,
 };
 
 /* Called once, before other threads start. `report` may be NULL. */
