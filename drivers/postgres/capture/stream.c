@@ -13,8 +13,8 @@
 /* In WAL bytes. A piece is materialised on the source, and each call decodes again from the
  * slot's restart position, so pieces start small, to get the target going, and then grow. */
 #define PIECE_LEAST (4 * MIB)
-#define PIECE_MOST (96 * MIB)
-#define REREAD_MOST (128 * MIB)
+#define PIECE_MOST (256 * MIB)
+#define REREAD_MOST (512 * MIB)
 
 #define COPY_SIGNATURE "PGCOPY\n\377\r\n"
 #define COPY_HEADER_SIZE 19
@@ -41,31 +41,38 @@ static bool read_piece(struct stream *stream, uint64_t end, struct error *error)
     return connection_copy_out(stream->connection, sql, take_copied, stream, error);
 }
 
+/* A piece starts at the slot's confirmed position, and the walsender too has less to read again
+ * once the slot has moved. Gives the piece's end, or 0 if a piece is not worth its cost. */
+static bool plan_piece(struct stream *stream, uint64_t from, uint64_t *end, struct error *error) {
+    AUTO_FREE char *sql = sql_make(
+        "SELECT pg_replication_slot_advance(slot_name, at) FROM pg_replication_slots, CAST(%L AS pg_lsn) AS at"
+        " WHERE slot_name = %L AND at > confirmed_flush_lsn AND at - restart_lsn <= %u"
+        "   AND pg_current_wal_flush_lsn() - confirmed_flush_lsn >= %u;"
+        "SELECT restart_lsn, confirmed_flush_lsn, pg_current_wal_flush_lsn() AS flushed"
+        " FROM pg_replication_slots WHERE slot_name = %L AND current_setting('temp_file_limit') = '-1'",
+        lsn_format(from).text, stream->slot.text, REREAD_MOST, PIECE_LEAST, stream->slot.text);
+    AUTO_RESULT *slot = connection_query(stream->connection, error, sql);
+    *end = 0;
+    if (PQntuples(slot) == 0)
+        return slot != NULL;
+    uint64_t left = lsn_parse(result_text(slot, 0, "flushed")) - from;
+    uint64_t reread = from - lsn_parse(result_text(slot, 0, "restart_lsn"));
+    uint64_t size = MIN(MAX(reread + reread / 2, MAX(left / 12, PIECE_LEAST)), PIECE_MOST);
+    if (lsn_parse(result_text(slot, 0, "confirmed_flush_lsn")) == from && left >= PIECE_LEAST &&
+        reread <= REREAD_MOST)
+        *end = from + (left < size + size / 3 ? left : size);
+    return true;
+}
+
 bool stream_catch_up(struct stream *stream, bool *more, struct error *error) {
     *more = false;
     if (!outlet_sync(stream->outlet, error))
         return false;
-    uint64_t from = lsn_of(outlet_durable(stream->outlet));
-    AUTO_FREE char *advance = sql_make(
-        "SELECT pg_replication_slot_advance(slot_name, %L) FROM pg_replication_slots"
-        " WHERE slot_name = %L AND pg_current_wal_flush_lsn() - %L >= %u"
-        "   AND pg_lsn %L - restart_lsn <= %u AND current_setting('temp_file_limit') = '-1';"
-        "SELECT restart_lsn, confirmed_flush_lsn, pg_current_wal_flush_lsn() AS flushed"
-        " FROM pg_replication_slots WHERE slot_name = %L"
-        "   AND current_setting('temp_file_limit') = '-1'",
-        lsn_format(from).text, stream->slot.text, lsn_format(from).text, PIECE_LEAST,
-        lsn_format(from).text, REREAD_MOST, stream->slot.text);
-    AUTO_RESULT *slot = connection_query(stream->connection, error, advance);
-    if (PQntuples(slot) == 0)
-        return slot != NULL;
-    uint64_t flushed = lsn_parse(result_text(slot, 0, "flushed"));
-    uint64_t reread = from - lsn_parse(result_text(slot, 0, "restart_lsn"));
-    if (lsn_parse(result_text(slot, 0, "confirmed_flush_lsn")) != from ||
-        flushed - from < PIECE_LEAST || reread > REREAD_MOST)
+    uint64_t from = lsn_of(outlet_durable(stream->outlet)), end;
+    if (!plan_piece(stream, from, &end, error))
+        return false;
+    if (end == 0)
         return true;
-
-    uint64_t size = MIN(MAX(3 * reread, PIECE_LEAST), PIECE_MOST);
-    uint64_t end = flushed - from < size + size / 2 ? flushed : from + size;
     if (!read_piece(stream, end, error))
         return false;
     /* A piece that mostly holds unfinished transactions would be decoded over and over. */
