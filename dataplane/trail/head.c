@@ -32,7 +32,8 @@ static bool read_slots(const struct disk_file *file, struct mark *newest, struct
     size_t size = 0;
     if (!disk_read(file, slots, sizeof slots, 0, &size, error))
         return false;
-    if (size == 0)
+    /* A power cut during the first write can keep the file's size and lose its bytes. */
+    if (memcmp(slots, (uint8_t[sizeof slots]){0}, sizeof slots) == 0)
         return error_set(error, ERROR_MISSING, "%s is empty", file->path);
     bool found = false;
     for (size_t i = 0; i < SLOT_COUNT; i++) {

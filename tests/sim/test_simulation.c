@@ -47,6 +47,14 @@ static void every_seed_keeps_the_invariants(UNUSED void **state) {
     keys_close(keys);
 }
 
+/* Each loses power while a head file is first being written. */
+static void seeds_that_once_failed_pass(UNUSED void **state) {
+    struct keys *keys = make_keys();
+    assert_string_equal(world_run(29144, keys).failure.message, "");
+    assert_string_equal(world_run(42909, keys).failure.message, "");
+    keys_close(keys);
+}
+
 static void a_seed_replays_exactly(UNUSED void **state) {
     struct keys *keys = make_keys();
     for (uint64_t seed = 1; seed <= 20; seed++) {
@@ -72,6 +80,7 @@ static void an_acknowledgement_before_its_sync_is_caught(UNUSED void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         folder_test(every_seed_keeps_the_invariants),
+        folder_test(seeds_that_once_failed_pass),
         folder_test(a_seed_replays_exactly),
         folder_test(an_acknowledgement_before_its_sync_is_caught),
     };
