@@ -69,9 +69,7 @@ def test_a_stopped_instance_resumes_and_is_removed(new_instance, source, target,
 
     instance.remove()
     wait_until(lambda: not instance.processes(), "the instance to stop")
-    assert footprint(source) == before
-    # The target's tables are copies of the source's as they were while it was captured.
-    assert footprint(target) == [line.replace("keyless d", "keyless f") for line in before]
+    assert footprint(source) == footprint(target) == before
     assert_equal(source, target)
 
 

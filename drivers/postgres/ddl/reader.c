@@ -170,6 +170,7 @@ static bool take_empty(struct ddl_reader *reader, struct error *error) {
                                   .modifier = (int32_t)strtol(facts[2].text, NULL, 10)};
     }
     struct table table = names_of(reader);
+    table.full_before = true; /* which holds, since only inserts follow */
     if (!source_table_complete(reader->catalog, &reader->arena, relation_of(reader), columns, count,
                                &table, error))
         return false;
