@@ -95,15 +95,15 @@ class Bench:
                       namespaces[0 if transport == "memif" else place], "stdbuf", "-oL",
                       "dpdk-testpmd", f"--lcores=0@{place},1@{place}", "--no-huge", "--no-shconf",
                       "--no-pci", "-m512", f"--vdev={device}", "--", f"--forward-mode={mode}",
-                      f"--txpkts={packet}", "--mbuf-size=9400", "--total-num-mbufs=4096",
+                      "--mbuf-size=9400", f"--txpkts={packet}", "--total-num-mbufs=4096",
                       "--stats-period=1", "--no-mlockall", "--disable-link-check")
                 wait_until(lambda: "Rx-pps" in outputs[-1].read_text(), "testpmd to start")
 
             def rates() -> list[int]:
-                found = re.findall(r"Rx-pps: +([1-9]\d*)", outputs[0].read_text())
+                found = re.findall(r"Rx-bps: +([1-9]\d*)", outputs[0].read_text())
                 return [int(rate) for rate in found[1:]] if len(found) > 2 else []
 
-            return Figure(8 * packet * max(wait_until(rates, "testpmd's figures")) / 1e9)
+            return Figure(max(wait_until(rates, "testpmd's figures")) / 1e9)
 
     def rsync(self) -> Figure:
         """The same files by rsync over ssh, with the same cipher, synced."""
@@ -157,9 +157,11 @@ TARGETS = [("memif", "kernel-quic", 2.0), ("af_packet", "testpmd-af_packet", 0.7
            ("long-quic", "long-tcp-cubic", 5.0)]
 
 
-def print_figure(name: str, figure: Figure) -> None:
+def print_figure(name: str, runs: list[Figure]) -> None:
+    figure = runs[len(runs) // 2]
     changes, cpu = figure.change_megabytes, figure.cpu_nanoseconds
     print(f"{name:20}{figure.gigabits:9.3f} Gbit/s",
+          f"({runs[0].gigabits:.3f} to {runs[-1].gigabits:.3f})",
           f"{changes:8.0f} MB/s of changes" if changes else "",
           f"{cpu:7.2f} ns of CPU a byte" if cpu else "", flush=True)
 
@@ -180,6 +182,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of: {', '.join(CASES)}")
     parser.add_argument("--frames", type=int, default=6000, help="of 1 MiB of changes each")
     parser.add_argument("--seconds", type=float, default=10, help="the most for each of Strait's")
+    parser.add_argument("--runs", type=int, default=3, help="the median is reported")
     parser.add_argument("--folder", help="for both trails; /dev/shm takes the disk out")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
@@ -191,9 +194,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="strait-", dir=arguments.folder) as folder:
         bench = Bench(Path(folder), arguments.frames, arguments.seconds)
         for name in arguments.cases or CASES:
-            figures[name] = CASES[name](bench)
+            runs = [CASES[name](bench) for _ in range(arguments.runs)]
+            runs.sort(key=lambda figure: figure.gigabits)
+            figures[name] = runs[len(runs) // 2]
             if not arguments.json:
-                print_figure(name, figures[name])
+                print_figure(name, runs)
     if arguments.json:
         print(json.dumps({name: asdict(figure) for name, figure in figures.items()}, indent=2))
     else:
