@@ -12,6 +12,7 @@ struct apply_job {
     struct catalog *catalog; /* holds the tables of the records */
     size_t batch_bytes;
     bool row_by_row;
+    bool commit_wait;        /* every commit waits for its flush, not just a few each second */
     bool expects_collisions; /* an inserted row may be there already, so a later delete must run */
     int load_parallelism;
     struct counters *counters;

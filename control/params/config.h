@@ -140,6 +140,7 @@ struct report_config {
 struct replicat_config {
     struct selection selection;
     size_t batch_bytes;                   /* BATCHSQL [BATCHMB n]; 32 MiB by default */
+    bool commit_nowait;                   /* COMMIT_WAIT NOWAIT */
     bool row_by_row;                      /* NOBATCHSQL */
     int load_parallelism;                 /* LOADPARALLELISM n; 0: chosen from the machine */
     int group_operations;                 /* GROUPTRANSOPS n; 0 if not given */

@@ -118,7 +118,7 @@ keyword_reader read_group_name, read_database, read_user, read_alias, read_envir
 keyword_reader read_report_count, read_discard_file, read_end, read_long_transactions;
 keyword_reader read_remote_host, read_trail, read_remote_task, read_initial_load, read_batching;
 keyword_reader read_encryption;
-keyword_reader read_tuning;
+keyword_reader read_tuning, read_commit_wait;
 keyword_reader read_ddl, read_ddl_error, read_sequences;
 keyword_reader read_http, read_autostart, read_autorestart, read_purge, read_access_rule;
 keyword_reader read_rule, read_exclusion, read_wildcards_only, read_error_rule;

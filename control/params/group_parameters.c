@@ -274,6 +274,14 @@ KEYWORD_READER(read_initial_load) {
     return parse_options(parser, options, &parser->config->extract.load);
 }
 
+KEYWORD_READER(read_commit_wait) {
+    static const struct keyword choices[] = {{"WAIT ON NOWAIT OFF"}, {0}};
+    if (!parse_keyword(parser, choices, "choice", NULL))
+        return false;
+    parser->config->replicat.commit_nowait = parser->match.variant >= 2;
+    return true;
+}
+
 KEYWORD_READER(read_batching) {
     static const struct keyword options[] = {
         {"BATCHMB", read_megabytes, offsetof(struct replicat_config, batch_bytes), 1, 1024},

@@ -111,6 +111,9 @@ const struct keyword parameters[] = {
      .help = "Applies these tables. Every MAP that matches a table applies"},
     {"MAPEXCLUDE", read_exclusion, .scopes = IN_GROUPS, .syntax = "tables",
      .help = "Leaves these tables out"},
+    {"COMMIT_WAIT", read_commit_wait, .scopes = IN_REPLICAT, .syntax = "WAIT | NOWAIT",
+     .help = "Whether each target commit waits for its flush, as by default. Nothing is lost "
+             "either way: only flushed commits count for purging and `strait wait`"},
     {"BATCHSQL NOBATCHSQL", read_batching, .scopes = IN_REPLICAT, .syntax = "[BATCHMB n]",
      .help = "Applies in set-based batches of up to BATCHMB (32), the default; or row by row"},
     {"GROUPTRANSOPS", read_number, CONFIG(replicat.group_operations), .least = 1,

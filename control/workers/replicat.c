@@ -156,6 +156,7 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .catalog = replicat->catalog,
         .batch_bytes = config->batch_bytes,
         .row_by_row = config->row_by_row,
+        .commit_wait = !config->commit_nowait,
         .expects_collisions = policy_is_tolerant(config),
         .load_parallelism = (int)tuning_configured(SETTING_WRITERS, worker->config),
         .counters = worker->counters,

@@ -183,7 +183,8 @@ def test_a_source_user_gains_nothing(instance, source, target, known):
             RETURN 1; END $$;
         CREATE TABLE item (id int PRIMARY KEY); INSERT INTO item VALUES (1);
         ALTER TABLE item ADD v int DEFAULT site.climb();
-        CREATE FUNCTION whoami() RETURNS name LANGUAGE sql SECURITY DEFINER AS 'SELECT current_user';
+        CREATE FUNCTION whoami() RETURNS name LANGUAGE sql SECURITY DEFINER
+            AS 'SELECT current_user';
         CREATE TABLE checked (id int CHECK (site.climb() = 1));
         INSERT INTO checked SELECT generate_series(1, 300); UPDATE checked SET id = 0 WHERE id = 1;
         CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql
@@ -205,7 +206,7 @@ def test_without_event_triggers_it_says_so_and_stops_at_a_new_column(new_instanc
     instance = new_instance(owner, target).start()
     instance.wait()
     assert "DDL is not followed" in instance.sender.output()
-    owner.execute("CREATE TABLE later (v int); INSERT INTO later VALUES (1); UPDATE later SET v = 2")
+    owner.execute("CREATE TABLE late (v int); INSERT INTO late VALUES (1); UPDATE late SET v = 2")
     instance.wait()
     assert_equal(source, target)
     owner.execute("ALTER TABLE item ADD v int; INSERT INTO item VALUES (1, 1)")

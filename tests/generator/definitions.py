@@ -39,7 +39,8 @@ def rename_column(chance: Random, table: Table) -> list[str]:
 
 def rename_and_back(chance: Random, table: Table) -> list[str]:
     schema, name = table.name.split(".", 1)
-    change = changes.insert(chance, table)[0].replace(f"INTO {table.name} ", f"INTO {schema}.aside ")
+    change, = changes.insert(chance, table)
+    change = change.replace(f"INTO {table.name} ", f"INTO {schema}.aside ")
     return [f"ALTER TABLE {table.name} RENAME TO aside", change,
             f"ALTER TABLE {schema}.aside RENAME TO {name}"]
 
@@ -52,10 +53,11 @@ def index(chance: Random, table: Table) -> list[str]:
 
 def copy(chance: Random, table: Table) -> list[str]:
     name = beside(chance, table, "copy")
+    keying = [f"ALTER TABLE {name} ADD id serial PRIMARY KEY"] if chance.random() < 0.5 else []
     return [f"DROP TABLE IF EXISTS {name} CASCADE",
             f"CREATE TABLE {name} AS SELECT *, random() AS r FROM {table.name}",
             f"UPDATE {name} SET r = 0 WHERE r < 0.5",
-            *chance.choice([[], [f"ALTER TABLE {name} ADD id serial PRIMARY KEY"]]),
+            *keying,
             f"DELETE FROM {name} WHERE r > 0.9"]
 
 

@@ -83,6 +83,8 @@ static void give(struct trial *trial, const struct record *change) {
     if (fold_add(&trial->fold, &trial->arena, change))
         return;
     trial->barriers++;
+    if (change->after == NULL)
+        abort();
     flush(trial);
     overwrite(find_old(trial, change_old_image(change)), change->after);
 }

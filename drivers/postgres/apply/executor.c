@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#define FLUSH_INTERVAL (200 * MILLISECOND)
 #define FLUSH_AFTER (64 * KIB)
 #define PARAMETER_LIMIT (2 * TABLE_COLUMN_LIMIT + 2)
 
@@ -27,6 +28,8 @@ struct executor {
     struct error failure;
     struct blame blame;
     struct mark committed;
+    bool unflushed;
+    int64_t flushed_at;
     struct map prepared; /* by name */
     struct arena names;
     int binary[PARAMETER_LIMIT];
@@ -126,7 +129,12 @@ static bool commit(struct executor *executor) {
     const struct script *script = &executor->script;
     const struct apply_job *job = executor->job;
     crash_point("replicat-before-commit");
-    if (!connection_run(executor->connection, &executor->failure, "COMMIT"))
+    /* A commit that waits flushes those before it, and only such a commit is reported. */
+    executor->unflushed = !job->commit_wait && script->rows > 0 && !script->loading &&
+                          clock_steady() - executor->flushed_at < FLUSH_INTERVAL;
+    if (!connection_run(executor->connection, &executor->failure,
+                        executor->unflushed ? "SET LOCAL synchronous_commit = off; COMMIT"
+                                            : "COMMIT"))
         return false;
     crash_point("replicat-after-commit");
     executor->committed = script->mark;
@@ -137,7 +145,10 @@ static bool commit(struct executor *executor) {
     counters_add(job->counters, COUNTER_TRANSACTIONS, script->transactions);
     counters_add(job->counters, COUNTER_ROWS, script->rows);
     PROBE(batch_committed, script->rows, script->mark.time);
-    job->applied(job->context, &script->mark, true, script->loading);
+    if (!executor->unflushed) {
+        executor->flushed_at = clock_steady();
+        job->applied(job->context, &script->mark, true, script->loading);
+    }
     return true;
 }
 
@@ -254,6 +265,10 @@ const struct blame *executor_blame(const struct executor *executor) {
 
 struct mark executor_committed(const struct executor *executor) {
     return executor->committed;
+}
+
+bool executor_is_flushed(const struct executor *executor) {
+    return !executor->unflushed;
 }
 
 void executor_recover(struct executor *executor) {

@@ -21,6 +21,8 @@ bool executor_start(struct executor *executor, struct script *script, struct err
 const struct blame *executor_blame(const struct executor *executor);
 /* The mark of the last commit, while idle. */
 struct mark executor_committed(const struct executor *executor);
+/* Whether that commit waited for its flush. One without rows always does. */
+bool executor_is_flushed(const struct executor *executor);
 /* Forgets the failure. */
 void executor_recover(struct executor *executor);
 /* Waits, then drops all of the session's prepared statements. */

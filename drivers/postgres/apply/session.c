@@ -22,6 +22,7 @@
 
 #define LOAD_COMMIT_INTERVAL (500 * MILLISECOND)
 #define IDLE_COMMIT_INTERVAL (10 * SECOND)
+#define FLUSH_WHEN_IDLE (20 * MILLISECOND)
 #define PART_SIZE (4 * MIB)
 
 struct apply {
@@ -226,6 +227,10 @@ static bool idle(struct apply *apply, int64_t *patience, struct error *error) {
         return commit(apply, error);
     if (intake_has_chunks(apply->intake))
         return true;
+    if (!executor_is_flushed(apply->executor) && batch_is_empty(apply->batch)) {
+        *patience = FLUSH_WHEN_IDLE;
+        return clock_steady() - apply->stored_at < FLUSH_WHEN_IDLE || commit(apply, error);
+    }
     *patience = IDLE_COMMIT_INTERVAL;
     bool stale = apply->mark.trail.file != apply->stored.trail.file ||
                  clock_steady() - apply->stored_at >= IDLE_COMMIT_INTERVAL;

@@ -11,7 +11,8 @@ static uint64_t fork_of(const char *history, int64_t timeline) {
     for (const char *line = history; *line != '\0'; line += strspn(line, "\n")) {
         char *end = NULL;
         if (strtoll(line, &end, 10) == timeline && *end == '\t') {
-            AUTO_FREE char *position = strndup(end + 1, strcspn(end + 1, "\t\n"));
+            AUTO_FREE char *position =
+                memory_printf("%.*s", (int)strcspn(end + 1, "\t\n"), end + 1);
             return lsn_parse(position);
         }
         line += strcspn(line, "\n");

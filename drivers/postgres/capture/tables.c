@@ -51,7 +51,7 @@ static bool examine_mapping(struct connection *connection, const struct endpoint
     if (!has_clauses(&source->selection, &item->table))
         return true;
     CLEANUP(arena_free) struct arena arena = {0};
-    struct table table;
+    struct table table = {0};
     if (!source_table_describe(connection, &arena, item->oid, &table, error))
         return error->code == ERROR_MISSING;
     table.full_before |= !item->identified;

@@ -60,7 +60,7 @@ static const char *skip_dollars(const char *at) {
         close++;
     if (*close != '$' || isdigit((unsigned char)at[1]))
         return NULL;
-    AUTO_FREE char *tag = strndup(at, (size_t)(close + 1 - at));
+    AUTO_FREE char *tag = memory_printf("%.*s", (int)(close + 1 - at), at);
     const char *end = strstr(close + 1, tag);
     return end != NULL ? end + strlen(tag) : close + strlen(close);
 }

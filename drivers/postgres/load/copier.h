@@ -2,4 +2,4 @@
 #pragma once
 
 /* Takes a struct board, and runs until it is halted. */
-void *copier_run(void *board);
+void *copier_run(void *context);

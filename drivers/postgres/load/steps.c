@@ -177,7 +177,8 @@ static void add_ownership(struct parcel *parcel, const struct graph *graph,
                 "TYPE", "DOMAIN", "FUNCTION", "PROCEDURE", "AGGREGATE", "OPERATOR", "COLLATION",
                 "STATISTICS", "TEXT SEARCH DICTIONARY", "TEXT SEARCH CONFIGURATION"))
         return;
-    AUTO_FREE char *object = strndup(entry->drop + strlen("DROP "), length - strlen("DROP ;\n"));
+    AUTO_FREE char *object =
+        memory_printf("%.*s", (int)(length - strlen("DROP ;\n")), entry->drop + strlen("DROP "));
     AUTO_FREE char *sql = sql_make("ALTER %s OWNER TO %I", object, entry->owner);
     add_step(parcel, graph, node, sql, true);
 }
@@ -191,7 +192,7 @@ static void add_grants(struct parcel *parcel, const struct graph *graph, const s
         quoted ^= *at == '"';
         if (quoted || *at != '\n')
             continue;
-        AUTO_FREE char *sql = strndup(start, (size_t)(at - start));
+        AUTO_FREE char *sql = memory_printf("%.*s", (int)(at - start), start);
         if (!starts_with(sql, "SET ") && !starts_with(sql, "RESET "))
             add_step(parcel, graph, node, sql, false);
         start = at + 1;
