@@ -37,7 +37,8 @@ CASES = read_cases()
 
 def run_section(database, section, create=False):
     script = "".join(
-        f"{f'CREATE SCHEMA {schema};' if create else ''} SET search_path = {schema};\n{case[section]}"
+        f"{f'CREATE SCHEMA {schema};' if create else ''} SET search_path = {schema};\n"
+        + case[section]
         for schema, case in CASES.items() if section in case)
     database.client("psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", input=script)
 

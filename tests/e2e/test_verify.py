@@ -36,7 +36,8 @@ def verify(home, *options):
 
 
 def unequal(tables):
-    return {name: (table["verdict"], *(f"{row['kind']} {row['key']}" for row in table["differences"]))
+    return {name: (table["verdict"],
+                   *(f"{row['kind']} {row['key']}" for row in table["differences"]))
             for name, table in tables.items() if table["verdict"] != "equal"}
 
 

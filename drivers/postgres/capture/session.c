@@ -93,7 +93,7 @@ static bool connect_source(struct capture *capture, struct source_state *state, 
         return false;
     capture->stream.connection =
         connection_open(conninfo, CONNECTION_REPLICATION, job->stop, error);
-    if (capture->stream.connection == NULL)
+    if (capture->stream.connection == NULL || !stream_watch(&capture->stream, error))
         return false;
 
     uint64_t resume = MAX(lsn_of(outlet_position(job->outlet)), state->start);

@@ -19,6 +19,26 @@
 #define COPY_SIGNATURE "PGCOPY\n\377\r\n"
 #define COPY_HEADER_SIZE 19
 
+static void take_notice(void *context, const PGresult *notice) {
+    struct stream *stream = context;
+    const char *function = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
+    stream->skipping |= function != NULL && strcmp(function, "LoadPublications") == 0;
+}
+
+bool stream_watch(struct stream *stream, struct error *error) {
+    PQsetNoticeReceiver(stream->connection->pg, take_notice, stream);
+    return connection_run(stream->connection, error, "SET client_min_messages = warning");
+}
+
+/* Fails as the versions before 18 do by themselves. */
+static bool check_complete(const struct stream *stream, struct error *error) {
+    if (!stream->skipping)
+        return true;
+    error_set(error, ERROR_FAILED, "the source skips changes for want of their publication");
+    text_format(error->state, sizeof error->state, "42704");
+    return false;
+}
+
 static bool take_copied(void *context, const char *row, size_t size, struct error *error) {
     struct stream *stream = context;
     struct scan scan = scan_over(row, size);
@@ -27,7 +47,7 @@ static bool take_copied(void *context, const char *row, size_t size, struct erro
     if (scan_big(&scan, 2) != 1)
         return true;
     scan_big(&scan, 4);
-    return pgoutput_take(stream->parser, scan, error);
+    return check_complete(stream, error) && pgoutput_take(stream->parser, scan, error);
 }
 
 static bool read_piece(struct stream *stream, uint64_t end, struct error *error) {
@@ -135,7 +155,8 @@ bool stream_read(struct stream *stream, bool *dry, struct error *error) {
         if (size < 0)
             return fail_ended(stream, error);
         if (size > 0) {
-            bool fine = take_message(stream, scan_over(data, (size_t)size), error);
+            bool fine = check_complete(stream, error) &&
+                        take_message(stream, scan_over(data, (size_t)size), error);
             PQfreemem(data);
             if (!fine)
                 return false;

@@ -11,6 +11,7 @@ struct stream {
     struct outlet *outlet;
 
     bool started, local;
+    bool skipping;     /* the server has warned that a publication is missing */
     bool behind;       /* the server is working through a backlog */
     bool heard;        /* a keepalive has moved the outlet's position; the caller clears it */
     bool reply_wanted; /* the server asked for a report */
@@ -18,6 +19,8 @@ struct stream {
     uint64_t reported;
 };
 
+/* Before any reading: listens for the server's warnings. */
+bool stream_watch(struct stream *stream, struct error *error);
 /* Reads one bounded piece of a backlog through the SQL interface, which costs the source half of
  * what the walsender does, and syncs it. Clears `*more` when the walsender should take over. */
 bool stream_catch_up(struct stream *stream, bool *more, struct error *error);

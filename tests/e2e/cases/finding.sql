@@ -48,7 +48,11 @@ INSERT INTO nothing SELECT FROM generate_series(1, 300);
 DELETE FROM nothing WHERE ctid < '(0,3)';
 
 -- case: no key and no exact equality
-CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+DO $$ BEGIN
+  CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+EXCEPTION WHEN feature_not_supported THEN
+  CREATE COLLATION any_case FROM "C";
+END $$;
 CREATE TABLE loose (j json, p point, b box, n numeric, f float8, i interval, x xml, c char(4),
                     t text COLLATE any_case, d jsonb);
 INSERT INTO loose SELECT '{"a": 1}', '(1,1)', '(2,2),(0,0)', 1.0, 0, '1 day', '<a/>', 'c', 'Case', '1.0'

@@ -8,7 +8,7 @@ INSERT INTO unkeyed TABLE stock;
 -- target
 CREATE TABLE stock (seen timestamptz NOT NULL DEFAULT now(), code char(5), flag text, made timestamp,
                     facts jsonb, weight float8, price numeric(12, 4), count bigint,
-                    label text COLLATE "und-x-icu", id bigint PRIMARY KEY, number serial);
+                    label text COLLATE "POSIX", id bigint PRIMARY KEY, number serial);
 CREATE TABLE unkeyed (LIKE stock INCLUDING DEFAULTS);
 -- changes
 UPDATE stock SET count = count + 1, weight = weight * 3;

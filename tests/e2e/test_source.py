@@ -1,0 +1,332 @@
+"""Strait does the source no harm, and notices when the source cannot go on where it left off."""
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from tests.rig.compare import assert_equal
+from tests.rig.postgres import QUICK, Server, installations, major_version
+from tests.rig.system import run
+from tests.rig.waiting import wait_until
+
+NOTES = "CREATE TABLE notes (id int PRIMARY KEY); INSERT INTO notes VALUES (1)"
+SLOT = "SELECT slot_name FROM pg_replication_slots WHERE slot_type = 'logical'"
+
+
+def note_ids(database):
+    return database.column("SELECT id FROM notes ORDER BY id")
+
+
+def refusal(instance):
+    result = instance.sender.run("wait", "--timeout", 30, check=False)
+    assert result.returncode == 1 and "timed out" not in result.stderr, result.stderr
+    return result.stderr
+
+
+def stop_capture(instance):
+    instance.stop()
+    wait_until(lambda: not instance.source.rows(f"{SLOT} AND active"), "the slot to be let go")
+
+
+def test_commits_in_another_order_and_across_restarts(source, target, instance):
+    source.execute(f"{NOTES}; CREATE TABLE unkeyed (n int)")
+    instance.start().wait()
+    with source.connect(autocommit=False) as slow:
+        slow.execute("INSERT INTO notes VALUES (2)")
+        source.execute("INSERT INTO notes VALUES (3); INSERT INTO unkeyed VALUES (1)")
+        instance.wait()
+        instance.stop()
+        source.client("psql", "--no-psqlrc", input="COPY unkeyed FROM STDIN;\n2\n3\n\\.\n")
+        instance.start().wait()
+        instance.kill()
+    instance.start().wait()
+    assert note_ids(target) == [1, 2, 3]
+    assert_equal(source, target)
+
+
+def test_wait_outlasts_a_blocked_target(source, target, instance):
+    source.execute(NOTES)
+    instance.start().wait()
+    with target.connect(autocommit=False) as blocker:
+        blocker.execute("LOCK notes")
+        source.execute("""DO $$ BEGIN FOR i IN 2..300 LOOP
+            INSERT INTO notes VALUES (i); COMMIT; END LOOP; END $$""")
+        assert instance.sender.run("wait", "--timeout", 2, check=False).returncode == 1
+    instance.wait()
+    assert len(note_ids(target)) == 300
+
+
+def test_the_start_names_what_it_waits_for_and_holds_nobody_up(source, target, instance):
+    source.execute(f"{NOTES}; CREATE TABLE unkeyed AS SELECT 1 AS n")
+    source.execute("BEGIN; INSERT INTO notes VALUES (2); PREPARE TRANSACTION 'forgotten'")
+    with source.connect(autocommit=False) as reader:
+        reader.execute("TABLE unkeyed")
+        instance.start()
+
+        def application_runs():
+            source.execute("SET lock_timeout = '5s'; UPDATE unkeyed SET n = n + 1")
+            return "no transaction uses public.unkeyed" in instance.sender.output()
+
+        wait_until(application_runs, "Strait to say what it waits for")
+    wait_until(lambda: "'forgotten'" in instance.sender.output(), "the transaction's name")
+    source.execute("COMMIT PREPARED 'forgotten'")
+    instance.wait()
+    assert "public.unkeyed now has REPLICA IDENTITY FULL" in instance.sender.output()
+    assert_equal(source, target)
+
+
+def test_what_cannot_be_replicated_is_named_at_the_start(source, target, instance):
+    source.execute(f"""{NOTES}; CREATE UNLOGGED TABLE scratch AS SELECT 1 AS n;
+        CREATE MATERIALIZED VIEW digest AS TABLE notes; SELECT lo_create(0)""")
+    instance.start().wait()
+    source.execute("UPDATE scratch SET n = 2")
+    for name in ("public.scratch", "public.digest", "large objects"):
+        assert name in instance.sender.output()
+
+
+def test_a_virtual_column_never_makes_the_applications_updates_fail(new_database, new_instance):
+    programs = max(installations(), key=major_version)
+    if major_version(programs) < 18:
+        pytest.skip("needs PostgreSQL 18")
+    source, target = new_database("source", programs), new_database("target", programs)
+    source.execute("CREATE TABLE shown (n int, twice int GENERATED ALWAYS AS (2 * n) VIRTUAL)")
+    instance = new_instance(source, target).start()
+    instance.wait()
+    source.execute("INSERT INTO shown VALUES (1); UPDATE shown SET n = 2")
+    instance.wait()
+    assert "public.shown" in instance.sender.output()
+    assert target.rows("TABLE shown") == [(1, 2)]
+
+
+def test_row_security_never_hides_rows_from_the_load(new_instance, source, target):
+    owner = source.create_role("keeper", "REPLICATION")
+    source.execute(f"ALTER DATABASE {source.name} OWNER TO keeper")
+    owner.execute(f"""{NOTES}, (2); CREATE POLICY few ON notes USING (id < 2);
+        ALTER TABLE notes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""")
+    instance = new_instance(owner, target).start()
+    assert "BYPASSRLS" in refusal(instance)
+    instance.sender.exit_status()
+    source.execute("ALTER ROLE keeper BYPASSRLS")
+    instance.start().wait()
+    assert note_ids(target) == [1, 2]
+
+
+def test_a_target_user_who_cannot_silence_triggers_applies_nothing(new_instance, source, target):
+    source.execute(f"{NOTES}; CREATE TABLE replies (note int REFERENCES notes)")
+    user = target.create_role("keeper")
+    target.execute(f"ALTER DATABASE {target.name} OWNER TO keeper")
+    assert "session_replication_role" in refusal(new_instance(source, user).start())
+    assert target.value("SELECT to_regclass('notes')") is None
+
+
+def test_a_large_transaction_neither_spills_nor_times_out(private_server, new_instance, target):
+    server = private_server(logical_decoding_work_mem="1MB", wal_sender_timeout="1s")
+    source = server.create_database()
+    source.execute("CREATE TABLE bulk (id int PRIMARY KEY, filler text)")
+    instance = new_instance(source, target).start()
+    instance.wait()
+    with target.connect(autocommit=False) as blocker:
+        blocker.execute("LOCK bulk")
+        source.execute(
+            "INSERT INTO bulk SELECT g, repeat('w', 1500) FROM generate_series(1, 60000) g")
+        instance.sender.run("wait", "--timeout", 2, check=False)
+    instance.wait()
+    assert max(process.peak_bytes() for process in instance.processes()) < 256 << 20
+    statistics = "SELECT spill_bytes FROM pg_stat_replication_slots WHERE stream_bytes > 0"
+    assert wait_until(lambda: source.rows(statistics), "the slot's statistics") == [(0,)]
+    assert "timeout" not in server.log.read_text()
+    assert target.value("SELECT count(*) FROM bulk") == 60000
+
+
+def test_an_idle_database_releases_the_wal_of_a_busy_cluster(new_database, source, instance):
+    source.execute(NOTES)
+    instance.start().wait()
+    neighbour = new_database("source")
+    neighbour.execute("CREATE TABLE noise AS SELECT generate_series(1, 100000)")
+    end = neighbour.value("SELECT pg_current_wal_lsn()::text")
+
+    def released():
+        neighbour.execute("CHECKPOINT")
+        return source.rows(f"{SLOT} AND restart_lsn >= %s::pg_lsn", end)
+
+    wait_until(released, "the slot to pass the neighbour's WAL", interval=0.3)
+
+
+@pytest.mark.parametrize("harm, named", [
+    ("SELECT pg_drop_replication_slot('{0}')", "is missing"),
+    ("SELECT pg_drop_replication_slot('{0}');"
+     "SELECT pg_create_logical_replication_slot('{0}', 'pgoutput')", "recreated"),
+    ("DROP PUBLICATION {0}; INSERT INTO notes VALUES (5); CREATE PUBLICATION {0} FOR TABLE notes",
+     "publication"),
+], ids=["lost slot", "recreated slot", "recreated publication"])
+def test_a_gap_is_named(source, target, instance, harm, named):
+    source.execute(NOTES)
+    instance.start().wait()
+    stop_capture(instance)
+    source.execute("INSERT INTO notes VALUES (2)")
+    source.execute(harm.format(source.value(SLOT)))
+    source.execute("INSERT INTO notes VALUES (3)")
+    cause = refusal(instance.start())
+    assert named in cause and "reload" in cause
+    assert 3 not in note_ids(target)
+
+
+def test_a_publication_that_is_replaced_while_streaming(new_database, new_instance, programs):
+    source, target = new_database("source", programs), new_database("target", programs)
+    source.execute(NOTES)
+    instance = new_instance(source, target).start()
+    instance.wait()
+    name = source.value(SLOT)
+    for statement in (f"DROP PUBLICATION {name}", "INSERT INTO notes VALUES (2)",
+                      f"CREATE PUBLICATION {name} FOR TABLE notes", "INSERT INTO notes VALUES (3)"):
+        source.execute(statement)
+    assert "publication" in refusal(instance)
+    assert note_ids(target) == [1]
+
+
+def test_a_table_that_was_taken_out_of_the_publication_needs_a_reload(source, target, instance):
+    source.execute(NOTES)
+    instance.start().wait()
+    source.execute(f"ALTER PUBLICATION {source.value(SLOT)} DROP TABLE notes;"
+                   "INSERT INTO notes VALUES (2)")
+    assert "strait reload" in refusal(instance)
+    instance.sender.run("reload", "notes")
+    assert note_ids(target) == [1, 2]
+
+
+def test_an_invalidated_slot_and_another_cluster(private_server, new_instance, target):
+    server = private_server(max_slot_wal_keep_size="1MB")
+    source = server.create_database()
+    source.execute(NOTES)
+    instance = new_instance(source, target).start()
+    instance.wait()
+    stop_capture(instance)
+    for number in range(2, 5):
+        source.execute(f"INSERT INTO notes VALUES ({number}); SELECT pg_switch_wal()")
+    source.execute("CHECKPOINT")
+    assert "invalidated" in refusal(instance.start())
+    instance.kill()
+
+    server.stop()
+    stranger = private_server()
+    stranger.create_database().execute(f"ALTER ROLE postgres PASSWORD '{server.password}'; {NOTES}")
+    stranger.stop()
+    stranger.port = server.port
+    stranger.start()
+    assert "another cluster" in refusal(instance.start())
+
+
+def test_strait_never_counts_as_a_synchronous_standby(private_server, new_instance, target):
+    source = private_server(synchronous_commit="local").create_database()
+    source.execute(NOTES)
+    instance = new_instance(source, target).start()
+    instance.wait()
+    source.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+    source.execute("SELECT pg_reload_conf()")
+    wait_until(lambda: source.value("SHOW synchronous_standby_names") == "*", "the setting")
+    assert "synchronous standby" in refusal(instance)
+    wait_until(lambda: not source.rows("TABLE pg_stat_replication"), "the walsender to end")
+
+
+def test_a_commit_that_waits_for_a_standby_is_no_difference(private_server, new_instance, target):
+    source = private_server(synchronous_commit="local",
+                            synchronous_standby_names="absent").create_database()
+    source.execute(NOTES)
+    instance = new_instance(source, target).start()
+    instance.wait()
+    with source.connect() as waiter:
+        waiter.pgconn.send_query(b"SET synchronous_commit = on; INSERT INTO notes VALUES (2)")
+        wait_until(lambda: note_ids(target) == [1, 2], "the commit to stream")
+        report = instance.sender.run("verify", check=False).stdout
+        waiter.cancel()
+        waiter.close()
+    assert "synchronous standby" in report and "different" not in report
+
+
+class Standby(Server):
+    """A physical copy of a running server, which follows it through a slot."""
+
+    def __init__(self, primary):
+        self.primary = primary
+        syncing = {"sync_replication_slots": "on"} if primary.version >= 17 else {}
+        super().__init__(primary.programs, **QUICK, **syncing, hot_standby_feedback="on",
+                         primary_slot_name="standby",
+                         primary_conninfo=f"host={primary.folder} port={primary.port} "
+                                          "user=postgres dbname=postgres")
+
+    def _create(self):
+        primary = self.primary
+        shutil.chown(self.folder, primary.folder.owner())
+        run(*self.as_owner("pg_basebackup"), "-h", primary.folder, "-p", primary.port,
+            "--username=postgres", "--no-sync", "--checkpoint=fast", "--create-slot",
+            "--slot=standby", "-D", self.data, cwd=self.folder)
+        (self.data / "standby.signal").touch()
+        self.version = primary.version
+        self.start()
+
+    def catch_up(self):
+        end = self.primary.admin.value("SELECT pg_current_wal_lsn()::text")
+        wait_until(lambda: self.admin.value("SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn", end),
+                   "the standby")
+
+    def take_over(self):
+        self.primary.stop(immediate=True)
+        if self._process is None:
+            self.start()
+        self.admin.execute("SELECT pg_promote()")
+
+
+@pytest.fixture
+def pair(private_server, new_database, new_instance, cleanup, programs):
+    """A running instance whose connection string names a primary and its standby."""
+    primary = private_server(programs)
+    source = primary.create_database()
+    source.execute(NOTES)
+    standby = cleanup.enter_context(Standby(primary))
+    instance = new_instance(source, new_database("target", programs))
+    instance.commands[instance.sender][1] = source.uri.replace(
+        "@", f"@127.0.0.1:{standby.port},")
+    instance.start().wait()
+    return instance, standby, replace(source, server=standby)
+
+
+def await_synchronised_slot(instance, standby):
+    def synchronised():
+        instance.source.execute("SELECT pg_log_standby_snapshot()")
+        return standby.admin.rows(f"{SLOT} AND synced AND NOT temporary")
+
+    wait_until(synchronised, "the slot to reach the standby", interval=0.2)
+
+
+def test_a_failover_is_followed_or_refused(pair):
+    instance, standby, promoted = pair
+    source, target = instance.source, instance.target
+    if standby.version >= 17:
+        doctor = instance.sender.run("doctor", source.uri, target.uri, check=False)
+        assert "synchronized_standby_slots" in doctor.stdout
+        source.execute("ALTER SYSTEM SET synchronized_standby_slots = standby")
+        source.execute("SELECT pg_reload_conf()")
+        await_synchronised_slot(instance, standby)
+    source.execute("INSERT INTO notes VALUES (2)")
+    standby.catch_up()
+    standby.take_over()
+    promoted.execute("INSERT INTO notes VALUES (3)")
+    if standby.version >= 17:
+        instance.wait()
+        assert note_ids(target) == [1, 2, 3]
+    else:
+        assert "reload" in refusal(instance)
+        assert 3 not in note_ids(target)
+
+
+def test_a_commit_past_the_fork_is_noticed(pair):
+    instance, standby, promoted = pair
+    if standby.version >= 17:
+        await_synchronised_slot(instance, standby)
+    standby.stop()
+    instance.source.execute("INSERT INTO notes VALUES (2)")
+    instance.wait()
+    standby.take_over()
+    promoted.execute("INSERT INTO notes SELECT generate_series(3, 5000)")
+    assert "forked" in refusal(instance)
+    assert note_ids(instance.target) == [1, 2]
