@@ -11,6 +11,7 @@ struct apply_job {
     const struct endpoint *target;
     struct catalog *catalog; /* holds the tables of the records */
     size_t batch_bytes;
+    uint64_t batch_changes; /* a batch of whole transactions commits at this many; 0 for no limit */
     bool row_by_row;
     bool commit_wait;        /* every commit waits for its flush, not just a few each second */
     bool expects_collisions; /* an inserted row may be there already, so a later delete must run */

@@ -37,8 +37,9 @@ static void print_table_name(const struct table *table) {
 static json_t *json_of_value(struct value value) {
     if (value.kind == VALUE_NULL)
         return json_null();
-    AUTO_FREE char *text = strndup(value.text, value.size);
-    return request_text(text);
+    AUTO_BUFFER text = {0};
+    buffer_append(&text, value.text, value.size);
+    return request_text(buffer_text(&text));
 }
 
 static void set_member(json_t *object, const char *name, json_t *value) {

@@ -47,6 +47,7 @@ static size_t read_at(struct walk *walk, uint32_t offset, size_t size) {
 static bool read_frame(struct walk *walk, uint32_t offset, struct frame *frame,
                        struct error *error) {
     struct frame_header header;
+    *frame = (struct frame){0};
     if (read_at(walk, offset, FRAME_HEADER_SIZE) < FRAME_HEADER_SIZE)
         return error_set(error, ERROR_DAMAGED, "the file ends inside a frame");
     if (!frame_decode_header(walk->bytes.data, &header, error))

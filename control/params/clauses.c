@@ -2,7 +2,6 @@
 #include "control/params/formula.h"
 #include "control/params/grammar.h"
 #include "dataplane/base/map.h"
-#include "dataplane/flow/mapping.h"
 
 #define CLAUSE(field) offsetof(struct rule_draft, clauses.field)
 

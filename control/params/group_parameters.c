@@ -73,7 +73,7 @@ KEYWORD_READER(read_environment) {
     bool in_value = false;
     while (!phrase_at_close(phrase)) {
         const struct lexeme *lexeme = phrase_next(phrase);
-        if (in_value && !lexeme->glued && text.data[text.size - 1] != '=')
+        if (in_value && !lexeme->glued && buffer_text(&text)[text.size - 1] != '=')
             buffer_put_byte(&text, ' ');
         buffer_put_text(&text, lexeme->text);
         in_value |= strchr(lexeme->text, '=') != NULL;

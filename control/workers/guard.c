@@ -349,7 +349,9 @@ bool guard_reach(struct guard *guard, const struct mark *mark, struct error *err
         return guard->delivery->driver->reach(guard->delivery->apply, mark, error);
     guard->end = *mark;
     guard->inside = false;
-    bool full = guard->arena.used + guard->count * sizeof(struct entry) >= WINDOW_SIZE;
+    bool full = guard->arena.used + guard->count * sizeof(struct entry) >= WINDOW_SIZE ||
+                (guard->config->group_operations > 0 &&
+                 guard->count >= (size_t)guard->config->group_operations);
     return !(guard->alone || full) || close_window(guard, error);
 }
 

@@ -155,6 +155,7 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .target = &worker->endpoint,
         .catalog = replicat->catalog,
         .batch_bytes = config->batch_bytes,
+        .batch_changes = (uint64_t)config->group_operations,
         .row_by_row = config->row_by_row,
         .commit_wait = !config->commit_nowait,
         .expects_collisions = policy_is_tolerant(config),

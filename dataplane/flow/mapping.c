@@ -350,22 +350,6 @@ static bool check_before_rows(struct plan *plan) {
     return true;
 }
 
-static bool keeps(const char *target, const char *source) {
-    return target == NULL || strcmp(target, "*") == 0 || strcmp(target, source) == 0;
-}
-
-bool rule_renames(const struct table_rule *rule) {
-    return !keeps(rule->target.schema, rule->source.schema) ||
-           !keeps(rule->target.name, rule->source.name);
-}
-
-bool rule_is_direct(const struct table_rule *rule) {
-    const struct rule_switches *switches = &rule->switches;
-    return !(rule->clauses != NULL || switches->ignore_inserts || switches->ignore_updates ||
-             switches->ignore_deletes || switches->ignore_truncates || switches->insert_updates ||
-             switches->insert_deletes || switches->insert_all || switches->update_deletes);
-}
-
 static struct mapping *new_mapping(const struct mapping_planner *planner,
                                    const struct table_rule *rule, const struct table *source,
                                    bool is_exception) {

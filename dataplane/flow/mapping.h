@@ -46,9 +46,6 @@ struct mapping_planner {
     void *context;
 };
 
-bool rule_renames(const struct table_rule *rule);
-/* Whether the line changes nothing but names. */
-bool rule_is_direct(const struct table_rule *rule);
 /* The source's definition under the names that the rule gives it. */
 struct table mapping_rename(struct arena *arena, const struct table_rule *rule,
                             const struct table *source);

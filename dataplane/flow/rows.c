@@ -12,7 +12,7 @@ static struct value unescape(struct arena *arena, const char *text, size_t size)
     for (size_t i = 0; i < size; i++) {
         const char *letter = NULL;
         if (text[i] == '\\' && i + 1 < size)
-            letter = memchr(letters, text[++i], strlen(letters));
+            letter = memchr(letters, text[++i], sizeof letters - 1);
         *out++ = *(letter != NULL ? &special[letter - letters] : &text[i]);
     }
     return value_of(plain, (size_t)(out - plain));
@@ -38,7 +38,7 @@ static void write_value(struct buffer *out, struct value value) {
     for (uint32_t i = 0; i < value.size; i++) {
         uint8_t byte = (uint8_t)value.text[i];
         const char *found =
-            byte < ' ' || byte == '\\' ? memchr(special, byte, strlen(special)) : NULL;
+            byte < ' ' || byte == '\\' ? memchr(special, byte, sizeof special - 1) : NULL;
         if (found != NULL)
             *at++ = '\\';
         *at++ = found != NULL ? (uint8_t)letters[found - special] : byte;

@@ -64,6 +64,10 @@ bool pattern_has_wildcard(const struct table_pattern *pattern);
 /* The name that one half of a rule's target gives to the source's `name`. */
 const char *pattern_rename(struct arena *arena, const char *target, const char *name);
 
+bool rule_renames(const struct table_rule *rule);
+/* Whether the line changes nothing but names. */
+bool rule_is_direct(const struct table_rule *rule);
+
 /* Whether the rule takes the table and no exclusion does. A partition also answers to the name of
  * its root. Only the table's names are read. */
 bool selection_rule_takes(const struct selection *selection, const struct table_rule *rule,

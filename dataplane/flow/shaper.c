@@ -8,11 +8,6 @@
     "Capture whole rows with GETUPDATEBEFORES in the Extract, or ADD TRANDATA ... ALLCOLS, and "   \
     "reload the table."
 
-struct lookup_result {
-    const struct value *image; /* for which `row` was read; NULL if it was not */
-    struct lookup_row row;
-};
-
 /* The two states of the source's row, each NULL if the change has none. */
 struct images {
     const struct value *old, *new;
@@ -40,76 +35,10 @@ static bool fail_unchanged(struct shaper *shaper, const char *place, const char 
         source->schema, source->name, column);
 }
 
-static struct value value_from(struct datum datum) {
-    if (datum.kind == DATUM_VALUE)
-        return value_of(datum.text, datum.size);
-    return (struct value){.kind = datum.kind == DATUM_NULL ? VALUE_NULL : VALUE_ABSENT};
-}
-
-/* Returns DATUM_VALUE once the result is there, or the status that kept the lookup from running. */
-static enum datum_kind run_lookup(struct shaper *shaper, size_t number) {
-    struct evaluation *evaluation = &shaper->evaluation;
-    const struct lookup *lookup = &shaper->mapping->clauses->lookups[number];
-    struct lookup_result *result = &shaper->results[number];
-    const struct lookup_row *kept =
-        lookup->once ? map_find(&shaper->lasting_results, lookup->place, strlen(lookup->place))
-                     : NULL;
-    if (kept != NULL)
-        result->row = *kept;
-    if (kept != NULL || (result->image != NULL && result->image == evaluation->row))
-        return DATUM_VALUE;
-    size_t count = lookup->parameters.count;
-    struct value *parameters = arena_take(&evaluation->arena, (count + 1) * sizeof *parameters);
-    for (size_t i = 0; i < count; i++) {
-        struct datum datum =
-            expression_evaluate(evaluation, &shaper->mapping->lookup_parameters[number][i]);
-        if (datum.kind > DATUM_NULL)
-            return datum.kind;
-        parameters[i] = value_from(datum);
-    }
-    const struct mapper_options *options = shaper->options;
-    struct arena *arena = lookup->once ? &shaper->lasting : &evaluation->arena;
-    if (shaper->lookup_failed || !options->look_up(options->context, lookup, parameters, arena,
-                                                   &result->row, shaper->error)) {
-        if (!shaper->lookup_failed)
-            error_wrap(shaper->error, "%s: SQLEXEC %s", lookup->place, lookup->id);
-        shaper->lookup_failed = true;
-        return DATUM_INVALID;
-    }
-    if (lookup->required && !result->row.found) {
-        error_set(shaper->error, ERROR_FAILED, "%s: SQLEXEC %s found no row", lookup->place,
-                  lookup->id);
-        text_format(shaper->error->state, sizeof shaper->error->state, STATE_NO_ROW);
-        shaper->lookup_failed = true;
-        return DATUM_INVALID;
-    }
-    result->image = evaluation->row;
-    if (lookup->once)
-        map_put(&shaper->lasting_results, lookup->place, strlen(lookup->place),
-                arena_copy(arena, &result->row, sizeof result->row));
-    return DATUM_VALUE;
-}
-
-static struct datum look_up(struct evaluation *evaluation, const struct expression *wanted) {
-    struct shaper *shaper = (struct shaper *)evaluation;
-    enum datum_kind status = run_lookup(shaper, (size_t)wanted->selector);
-    if (status != DATUM_VALUE)
-        return datum_status(status);
-    const struct lookup_row *row = &shaper->results[wanted->selector].row;
-    for (size_t i = 0; i < row->count; i++)
-        if (strcmp(row->names[i], wanted->name) == 0)
-            return row->values[i];
-    error_refuse(shaper->error, "Name the query's columns with AS.",
-                 "%s: the query of SQLEXEC %s has no column %s", wanted->place, wanted->qualifier,
-                 wanted->name);
-    shaper->lookup_failed = true;
-    return datum_status(DATUM_INVALID);
-}
-
 void shaper_open(struct shaper *shaper, const struct mapper_options *options) {
     *shaper = (struct shaper){.options = options};
     evaluation_open(&shaper->evaluation);
-    shaper->evaluation.look_up = look_up;
+    shaper->evaluation.look_up = shaper_look_up;
     if (options->group != NULL)
         shaper->evaluation.group = options->group;
     if (options->format_position != NULL)
@@ -319,7 +248,7 @@ static bool act(struct shaper *shaper, const struct value *image, bool *dropped)
     const struct mapping *mapping = shaper->mapping;
     shaper->evaluation.row = image;
     for (size_t i = 0; i < mapping->clauses->lookup_count; i++)
-        if (run_lookup(shaper, i) == DATUM_INVALID)
+        if (shaper_run_lookup(shaper, i) == DATUM_INVALID)
             return fail_value(shaper, mapping->clauses->lookups[i].place, "a parameter");
     const struct event_actions *events = &mapping->clauses->events;
     *dropped = events->ignore || events->discard;

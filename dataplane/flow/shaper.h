@@ -4,6 +4,11 @@
 #include "dataplane/base/map.h"
 #include "dataplane/flow/mapper.h"
 
+struct lookup_result {
+    const struct value *image; /* for which `row` was read; NULL if it was not */
+    struct lookup_row row;
+};
+
 struct shaper {
     struct evaluation evaluation; /* first, so that a lookup can find the shaper from it */
     const struct mapper_options *options;
@@ -20,3 +25,13 @@ void shaper_open(struct shaper *shaper, const struct mapper_options *options);
 void shaper_close(struct shaper *shaper);
 bool shaper_follow(struct shaper *shaper, const struct mapping *mapping,
                    const struct record *record, struct error *error);
+
+/* Returns DATUM_VALUE once the result is there, or the status that kept the lookup from running. */
+enum datum_kind shaper_run_lookup(struct shaper *shaper, size_t number);
+struct datum shaper_look_up(struct evaluation *evaluation, const struct expression *wanted);
+
+static inline struct value value_from(struct datum datum) {
+    if (datum.kind == DATUM_VALUE)
+        return value_of(datum.text, datum.size);
+    return (struct value){.kind = datum.kind == DATUM_NULL ? VALUE_NULL : VALUE_ABSENT};
+}

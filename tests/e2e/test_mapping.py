@@ -114,3 +114,14 @@ def test_what_cannot_be_mapped_is_named_with_its_line(pipeline):
     assert "rstrait.prm:" in failure and "ADD TRANDATA public.orders ALLCOLS" in failure
     failure = pipeline.start("MAP public.*, TARGET public.orders;").failure()
     assert "would replace the rows" in failure
+
+
+def test_grouptransops_sets_where_a_batch_commits(pipeline, source, target):
+    pipeline.create(ORDERS)
+    lines = "GROUPTRANSOPS 4\nMAP *.*, TARGET *.*;"
+    pipeline.start(lines).wait()
+    pipeline.stop()
+    for number in range(0, 60, 3):
+        source.execute("INSERT INTO orders SELECT %s + n FROM generate_series(1, 3) n", number)
+    pipeline.start(lines).wait()
+    assert set(target.column("SELECT count(*) FROM orders GROUP BY xmin::text")) <= {3, 6}

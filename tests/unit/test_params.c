@@ -193,8 +193,7 @@ static void includes_are_spliced_and_named_in_errors(UNUSED void **state) {
     write_file("dirprm/e.prm", EXTRACT "INCLUDE ./dirprm/macros.mac\nOBEY tables.inc");
     write_file("dirprm/macros.mac", "MACRO #t PARAMS (#n) BEGIN TABLE s.#n; END;");
     write_file("dirprm/tables.inc", "#t(a)\n#t({b, TARGET s.c})");
-    struct config *config = config_load(".", "dirprm/e.prm", &error);
-    assert_ok(config != NULL, &error);
+    struct config *config = parse("INCLUDE dirprm/e.prm");
     assert_pattern(config->extract.outputs->selection.rules[1].target, "s", "c");
     config_free(config);
     write_file("dirprm/tables.inc", "#t(a)\nCHECKPARAMS");

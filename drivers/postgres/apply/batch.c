@@ -236,6 +236,10 @@ bool batch_is_empty(const struct batch *batch) {
     return !batch->open;
 }
 
+bool batch_has_enough(const struct batch *batch) {
+    return batch->job->batch_changes > 0 && batch->rows >= batch->job->batch_changes;
+}
+
 size_t batch_size(const struct batch *batch) {
     return batch->arena.used + batch->script.arena.used + batch->truncated_count;
 }

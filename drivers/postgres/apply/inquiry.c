@@ -2,15 +2,16 @@
 
 #include "drivers/postgres/capture/tables.h"
 
+static const char find_sql[] =
+    "SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " JOIN (VALUES (1, $1::name, $2::name), (2, $3, $4)) AS v (rank, schema, name)"
+    "   ON n.nspname = v.schema AND c.relname = v.name"
+    " WHERE c.relkind IN ('r', 'p') ORDER BY rank LIMIT 1";
+
 bool inquiry_describe(struct connection *connection, struct catalog *catalog,
                       const struct table *named, const struct table **found, struct error *error) {
-    AUTO_RESULT *rows = connection_query(
-        connection, error,
-        "SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-        " JOIN (VALUES (1, $1::name, $2::name), (2, $3, $4)) AS v (rank, schema, name)"
-        "   ON n.nspname = v.schema AND c.relname = v.name"
-        " WHERE c.relkind IN ('r', 'p') ORDER BY rank LIMIT 1",
-        named->schema, named->name, named->root_schema, named->root_name);
+    AUTO_RESULT *rows = connection_query(connection, error, find_sql, named->schema, named->name,
+                                         named->root_schema, named->root_name);
     *found = NULL;
     if (PQntuples(rows) == 0)
         return rows != NULL;

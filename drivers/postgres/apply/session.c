@@ -194,7 +194,7 @@ static bool reach(struct apply *apply, const struct mark *mark, struct error *er
         return false;
     bool due = intake_needs_commit(apply->intake) || is_load_commit_due(apply) ||
                batch_size(apply->batch) >= apply_batch_limit(&apply->job) || apply->spans ||
-               apply->ends_batch;
+               apply->ends_batch || batch_has_enough(apply->batch);
     apply->spans = apply->ends_batch = false;
     if (apply->point[0] != '\0')
         return pause_at_point(apply, error);

@@ -1,0 +1,61 @@
+/* The SQLEXEC clauses of a mapping, each run at most once for an image of a row. */
+#include "dataplane/flow/shaper.h"
+
+enum datum_kind shaper_run_lookup(struct shaper *shaper, size_t number) {
+    struct evaluation *evaluation = &shaper->evaluation;
+    const struct lookup *lookup = &shaper->mapping->clauses->lookups[number];
+    struct lookup_result *result = &shaper->results[number];
+    const struct lookup_row *kept =
+        lookup->once ? map_find(&shaper->lasting_results, lookup->place, strlen(lookup->place))
+                     : NULL;
+    if (kept != NULL)
+        result->row = *kept;
+    if (kept != NULL || (result->image != NULL && result->image == evaluation->row))
+        return DATUM_VALUE;
+    size_t count = lookup->parameters.count;
+    struct value *parameters = arena_take(&evaluation->arena, (count + 1) * sizeof *parameters);
+    for (size_t i = 0; i < count; i++) {
+        struct datum datum =
+            expression_evaluate(evaluation, &shaper->mapping->lookup_parameters[number][i]);
+        if (datum.kind > DATUM_NULL)
+            return datum.kind;
+        parameters[i] = value_from(datum);
+    }
+    const struct mapper_options *options = shaper->options;
+    struct arena *arena = lookup->once ? &shaper->lasting : &evaluation->arena;
+    if (shaper->lookup_failed || !options->look_up(options->context, lookup, parameters, arena,
+                                                   &result->row, shaper->error)) {
+        if (!shaper->lookup_failed)
+            error_wrap(shaper->error, "%s: SQLEXEC %s", lookup->place, lookup->id);
+        shaper->lookup_failed = true;
+        return DATUM_INVALID;
+    }
+    if (lookup->required && !result->row.found) {
+        error_set(shaper->error, ERROR_FAILED, "%s: SQLEXEC %s found no row", lookup->place,
+                  lookup->id);
+        text_format(shaper->error->state, sizeof shaper->error->state, STATE_NO_ROW);
+        shaper->lookup_failed = true;
+        return DATUM_INVALID;
+    }
+    result->image = evaluation->row;
+    if (lookup->once)
+        map_put(&shaper->lasting_results, lookup->place, strlen(lookup->place),
+                arena_copy(arena, &result->row, sizeof result->row));
+    return DATUM_VALUE;
+}
+
+struct datum shaper_look_up(struct evaluation *evaluation, const struct expression *wanted) {
+    struct shaper *shaper = (struct shaper *)evaluation;
+    enum datum_kind status = shaper_run_lookup(shaper, (size_t)wanted->selector);
+    if (status != DATUM_VALUE)
+        return datum_status(status);
+    const struct lookup_row *row = &shaper->results[wanted->selector].row;
+    for (size_t i = 0; i < row->count; i++)
+        if (strcmp(row->names[i], wanted->name) == 0)
+            return row->values[i];
+    error_refuse(shaper->error, "Name the query's columns with AS.",
+                 "%s: the query of SQLEXEC %s has no column %s", wanted->place, wanted->qualifier,
+                 wanted->name);
+    shaper->lookup_failed = true;
+    return datum_status(DATUM_INVALID);
+}
