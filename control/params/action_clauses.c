@@ -213,6 +213,10 @@ KEYWORD_READER(read_lookup) {
     struct match start = parser->match;
     if (clauses->lookup_count == LOOKUP_LIMIT)
         return parser_report(parser, SEVERITY_ERROR, "past the limit of %d lookups", LOOKUP_LIMIT);
+    if (parser->scope == IN_EXTRACT)
+        parser_report(parser, SEVERITY_WARNING,
+                      "SQLEXEC is not available in an Extract, which will not start with it: "
+                      "put it in the Replicat's MAP line");
     struct lookup *lookup = ARENA_PUSH(arena, clauses->lookups, clauses->lookup_count);
     size_t warnings = parser->phrase.problems->totals[SEVERITY_WARNING];
     lookup->place = place_format(arena, start.place);

@@ -52,8 +52,11 @@ static bool refuse_unknown(struct parser *parser, const struct keyword *table, c
             spelling_offer(&spelling, name, size);
     }
     /* The tail of a password with a comma or a blank in it must not reach a log. */
-    if (strcmp(parser->match.name, "PASSWORD") == 0 && spelling.nearest[0] == '\0')
-        return phrase_fail(phrase, "unknown option after PASSWORD; put the password in quotes");
+    const struct keyword *previous = parser->match.keyword;
+    if (previous != NULL && spelling.nearest[0] == '\0' &&
+        (previous->read == read_database || strcmp(previous->names, "PASSWORD") == 0))
+        return phrase_fail(phrase, "unknown option after %s; put its value in quotes",
+                           parser->match.name);
     return phrase_fail(phrase, "unknown %s %.64s%s", what, lexeme->text,
                        spelling_hint(&spelling).text);
 }

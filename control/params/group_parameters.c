@@ -172,7 +172,7 @@ static KEYWORD_READER(pass_cipher) {
 
 KEYWORD_READER(read_remote_host) {
     static const struct keyword options[] = {
-        {"MGRPORT PORT", read_number, offsetof(struct parser, remote_port), 1, UINT16_MAX},
+        {"MGRPORT PORT MGR", read_number, offsetof(struct parser, remote_port), 1, UINT16_MAX},
         {"COMPRESS", NEEDLESS("trails are always compressed")},
         {"ENCRYPT", pass_cipher, NEEDLESS("the link is always encrypted")},
         {"KEYNAME", pass_value, NEEDLESS("the key is the Manager's LINK KEYFILE")},

@@ -117,8 +117,8 @@ const struct keyword parameters[] = {
     {"BATCHSQL NOBATCHSQL", read_batching, .scopes = IN_REPLICAT, .syntax = "[BATCHMB n]",
      .help = "Applies in set-based batches of up to BATCHMB (32), the default; or row by row"},
     {"GROUPTRANSOPS", read_number, CONFIG(replicat.group_operations), .least = 1,
-     .scopes = IN_REPLICAT, .syntax = "n",
-     .help = "Commits once a batch of whole transactions has this many changes"},
+     .scopes = IN_GROUPS, .syntax = "n",
+     .help = "A Replicat commits once a batch of whole transactions has this many changes"},
     {"LOADPARALLELISM", read_number, CONFIG(replicat.load_parallelism), 1, 64,
      .scopes = IN_REPLICAT, .syntax = "n", .help = "Connections that apply an initial load"},
     {"MAXTRANSOPS", read_number, CONFIG(replicat.max_operations), .least = 1,
@@ -136,6 +136,8 @@ const struct keyword parameters[] = {
     {"INSERTMISSINGUPDATES NOINSERTMISSINGUPDATES", SWITCH(insert_missing_updates),
      .scopes = IN_REPLICAT,
      .help = "An update that finds no row inserts it"},
+    {"OVERRIDEDUPS NOOVERRIDEDUPS", SWITCH(update_inserts), .scopes = IN_REPLICAT,
+     .help = "The same as UPDATEINSERTS"},
     {"UPDATEINSERTS NOUPDATEINSERTS", SWITCH(update_inserts), .scopes = IN_REPLICAT,
      .help = "An insert that finds its row updates it"},
 
@@ -178,7 +180,7 @@ const struct keyword parameters[] = {
      "COMPRESSDELETES NOCOMPRESSDELETES FETCHOPTIONS GETUPDATEAFTERS", pass_rest,
      NEEDLESS("a table's replica identity decides which columns a change carries")},
     {"SOURCECATALOG", pass_rest, NEEDLESS("a group reads one database")},
-    {"TRANLOGOPTIONS", read_tuning, .options = capture_options, .scopes = IN_EXTRACT,
+    {"TRANLOGOPTIONS", read_tuning, .options = capture_options,
      NEEDLESS("it tunes capture from other databases")},
     {"DBOPTIONS", read_tuning, .options = database_options,
      NEEDLESS("it tunes sessions of other databases")},
@@ -198,10 +200,15 @@ const struct keyword parameters[] = {
     {"MAP_PARALLELISM MIN_APPLY_PARALLELISM MAX_APPLY_PARALLELISM SPLIT_TRANS_RECS "
      "LOOK_AHEAD_TRANSACTIONS CHUNK_SIZE COMMIT_SERIALIZATION BULKLOAD INSERTAPPEND "
      "NOINSERTAPPEND DYNSQL NODYNSQL", pass_rest, NEEDLESS("Replicat plans its own batches")},
-    {"REPORT REPORTROLLOVER DISCARDROLLOVER STATOPTIONS ROLLOVER WARNRATE DOWNREPORTMINUTES "
+    {"REPORT REPORTROLLOVER STATOPTIONS ROLLOVER WARNRATE DOWNREPORTMINUTES "
      "DOWNREPORTHOURS DOWNCRITICAL UPREPORTMINUTES UPREPORTHOURS SYSLOG LIST NOLIST CMDTRACE "
      "TRACE TRACE2 SHOWSYNTAX GETENV", pass_rest,
      NEEDLESS("reports and logs have fixed contents, and rotate by size")},
+    {"DISCARDROLLOVER", pass_rest, NEEDLESS("DISCARDFILE with PURGE begins a new file at each start")},
+    {"ALLOWNONVALIDATEDKEYS NOALLOWNONVALIDATEDKEYS ALLOWINVISIBLEINDEXKEYS ALLOWLARGEFLOAT "
+     "CHECKSEQUENCEVALUE NOCHECKSEQUENCEVALUE CONVERTUCS2CLOBS ENABLECATALOGNAMES "
+     "MAPINVISIBLECOLUMNS REPFETCHEDCOLOPTIONS USEDEDICATEDCOORDINATIONTHREAD VARWIDTHNCHAR "
+     "NOVARWIDTHNCHAR NOUSERID SESSIONCHARSET", pass_rest, NEEDLESS("it is for other databases")},
     {"PURGEDDLHISTORY PURGEDDLHISTORYALT PURGEMARKERHISTORY PURGEOLDTASKS PURGEOLDHISTORY",
      pass_rest, NEEDLESS("there is no such history to purge")},
     {"GGSCHEMA CHECKPOINTTABLE HEARTBEATTABLE ENABLE_HEARTBEAT_TABLE DISABLE_HEARTBEAT_TABLE "
@@ -218,13 +225,16 @@ const struct keyword parameters[] = {
      UNAVAILABLE("capture does not tell replicated changes from others")},
     {"SQLEXEC", pass_rest, .scopes = IN_GROUPS, UNAVAILABLE("run the statement with psql")},
     {"BEGIN", pass_rest, .scopes = IN_GROUPS, UNAVAILABLE("position the group with ALTER")},
+    {"EXCLUDETAG INCLUDETAG", pass_rest, .scopes = IN_GROUPS,
+     UNAVAILABLE("changes carry no tags")},
     {"CHECKPARAMS", UNAVAILABLE("use strait check")},
     {"SCHEMAEXCLUDE CATALOGEXCLUDE", pass_rest, .scopes = IN_GROUPS,
      UNAVAILABLE("use TABLEEXCLUDE or MAPEXCLUDE")},
     {"COLMATCH IGNOREUPDATEAFTERS TRIMSPACES TRIMVARSPACES SPACESTONULL REPLACEBADCHAR "
-     "REPLACEBADNUM SOURCECHARSET CHARSET CHARMAP SOURCETIMEZONE NOUSEANSISQLQUOTES", pass_rest,
+     "REPLACEBADNUM SOURCECHARSET CHARSET CHARMAP SOURCETIMEZONE NOUSEANSISQLQUOTES "
+     "TRAILCHARSET PRESERVETARGETTIMEZONE", pass_rest,
      UNAVAILABLE("change values with COLMAP")},
-    {"OVERRIDEDUPS NOOVERRIDEDUPS FILTERDUPS RESTARTCOLLISIONS NORESTARTCOLLISIONS", pass_rest,
+    {"FILTERDUPS RESTARTCOLLISIONS NORESTARTCOLLISIONS", pass_rest,
      .scopes = IN_REPLICAT, UNAVAILABLE("use HANDLECOLLISIONS")},
     {"DEFERAPPLYINTERVAL", pass_rest, .scopes = IN_REPLICAT,
      UNAVAILABLE("changes are applied as they arrive")},

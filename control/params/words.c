@@ -4,29 +4,19 @@
 
 #define PLAIN_LETTERS "abcdefghijklmnopqrstuvwxyz_0123456789"
 
-static void put_quoted(struct buffer *out, const char *text, char quote) {
-    buffer_put_byte(out, (uint8_t)quote);
-    for (; *text != '\0'; text++) {
-        if (*text == quote)
-            buffer_put_byte(out, (uint8_t)quote);
-        buffer_put_byte(out, (uint8_t)*text);
-    }
-    buffer_put_byte(out, (uint8_t)quote);
-}
-
 static void put_unless_plain(struct buffer *out, const char *text, const char *plain) {
     if (text[0] != '\0' && text[strspn(text, plain)] == '\0')
         buffer_put_text(out, text);
     else
-        put_quoted(out, text, '"');
+        buffer_put_quoted(out, text, '"');
 }
 
 void quote_text(struct buffer *out, const char *text) {
-    put_quoted(out, text, '\'');
+    buffer_put_quoted(out, text, '\'');
 }
 
 void quote_name(struct buffer *out, const char *name) {
-    put_quoted(out, name, '"');
+    buffer_put_quoted(out, name, '"');
 }
 
 void quote_pattern(struct buffer *out, const struct table_pattern *pattern) {
@@ -77,7 +67,7 @@ static struct word read_word(struct phrase *phrase) {
     for (const struct lexeme *part = first; part < phrase->at; part++) {
         bool quoted = part->kind == LEXEME_NAME || part->kind == LEXEME_TEXT;
         if (quoted)
-            put_quoted(&written, part->text, part->kind == LEXEME_NAME ? '"' : '\'');
+            buffer_put_quoted(&written, part->text, part->kind == LEXEME_NAME ? '"' : '\'');
         else
             buffer_put_text(&written, part->text);
         word.quoted |= quoted;
@@ -105,10 +95,13 @@ bool words_split(struct arena *arena, const char *line, struct word **words, siz
 bool pattern_parse(struct arena *arena, const char *text, struct table_pattern *pattern,
                    struct error *error) {
     struct problems problems = {0};
-    struct lexemes lexemes = lexer_split(arena, "", text, strlen(text), &problems);
+    /* A "--" in the text would hide this semicolon, and so is noticed. */
+    AUTO_FREE char *ended = memory_printf("%s;", text);
+    struct lexemes lexemes = lexer_split(arena, "", ended, strlen(ended), &problems);
     struct phrase phrase = phrase_over(arena, lexemes, &problems);
-    if (phrase_pattern(&phrase, pattern) && !phrase_at_end(&phrase))
-        phrase_expected(&phrase, "one name");
+    if (phrase_pattern(&phrase, pattern) &&
+        !(phrase_accept_symbol(&phrase, ';') && phrase_at_end(&phrase)))
+        phrase_fail(&phrase, "expected one name, in double quotes if it has blanks or signs");
     if (pattern->schema == NULL)
         pattern->schema = "*";
     if (finish(lexemes, &problems, error))

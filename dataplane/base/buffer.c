@@ -38,6 +38,16 @@ void buffer_put_hexadecimal(struct buffer *buffer, const void *data, size_t size
     }
 }
 
+void buffer_put_quoted(struct buffer *buffer, const char *text, char quote) {
+    buffer_put_byte(buffer, (uint8_t)quote);
+    for (; *text != '\0'; text++) {
+        if (*text == quote)
+            buffer_put_byte(buffer, (uint8_t)quote);
+        buffer_put_byte(buffer, (uint8_t)*text);
+    }
+    buffer_put_byte(buffer, (uint8_t)quote);
+}
+
 char *buffer_text(struct buffer *buffer) {
     *buffer_reserve(buffer, 1) = '\0';
     return (char *)buffer->data;

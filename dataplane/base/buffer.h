@@ -20,6 +20,8 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 void buffer_put_escaped(struct buffer *buffer, const char *text, size_t size);
 /* Two digits for each byte. */
 void buffer_put_hexadecimal(struct buffer *buffer, const void *data, size_t size);
+/* Appends text between two quotes, and doubles each of them in it. */
+void buffer_put_quoted(struct buffer *buffer, const char *text, char quote);
 /* The contents with a NUL after them; valid until the buffer changes. */
 char *buffer_text(struct buffer *buffer);
 /* Removes the first `size` bytes. */

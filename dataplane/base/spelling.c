@@ -29,11 +29,12 @@ static size_t edit_distance(const char *a, size_t a_size, const char *b, size_t 
 
 void spelling_offer(struct spelling *spelling, const char *word, size_t size) {
     size_t wrong_size = strnlen(spelling->wrong, SPELLING_LIMIT);
-    if (size >= SPELLING_LIMIT || wrong_size >= SPELLING_LIMIT)
+    size_t most = (MAX(size, wrong_size) + 1) / 3;
+    if (MAX(size, wrong_size) >= SPELLING_LIMIT ||
+        MAX(size, wrong_size) - MIN(size, wrong_size) > most)
         return;
     size_t distance = edit_distance(spelling->wrong, wrong_size, word, size);
-    if (distance > (MAX(size, wrong_size) + 1) / 3 ||
-        (spelling->nearest[0] != '\0' && distance >= spelling->distance))
+    if (distance > most || (spelling->nearest[0] != '\0' && distance >= spelling->distance))
         return;
     text_format(spelling->nearest, sizeof spelling->nearest, "%.*s", (int)size, word);
     spelling->distance = distance;

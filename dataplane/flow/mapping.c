@@ -52,7 +52,7 @@ static bool refuse_without_before(const struct plan *plan, const char *place, co
     return error_hint(
         plan->error,
         "Capture whole rows: put GETUPDATEBEFORES before the Extract's TABLE line, or "
-        "run ADD TRANDATA %s.%s ALLCOLS. Changes already in the trail stay as they are.",
+        "run ADD TRANDATA %s.%s ALLCOLS. Then position this group after that moment.",
         source->schema, source->name);
 }
 

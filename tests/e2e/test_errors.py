@@ -1,6 +1,8 @@
 """REPERROR, collisions, exception tables and discard files."""
 import pytest
 
+from tests.rig import pgbench
+from tests.rig.compare import row_differences
 from tests.rig.waiting import wait_until
 
 MAP = "MAP public.*, TARGET public.*;"
@@ -120,3 +122,16 @@ def test_a_full_discard_file_abends_and_loses_nothing(pipeline, source, target):
     pipeline.start(f"{lines}, PURGE").wait()
     assert ids(target) == [3] and "(id=2)" in pipeline.discards()
     assert "(id=1)" in (pipeline.home.path / "dirrpt/RSTRAIT.dsc.1").read_text()
+
+
+def test_a_tolerant_replicat_is_exact_through_a_load_and_kills(pipeline, source, target):
+    pgbench.initialize(source)
+    with pgbench.load(source):
+        for point in "replicat-before-commit", "replicat-after-commit", None:
+            pipeline.start(f"REPERROR (DEFAULT, DISCARD)\n{MAP}").wait()
+            if point:
+                armed = pipeline.home.arm_crash(point)
+                wait_until(lambda: not armed.exists(), point)
+    pipeline.wait()
+    target.execute("DROP TABLE failed")
+    assert (row_differences(source, target, "public"), pipeline.discards()) == ([], "")

@@ -241,6 +241,7 @@ static void commands_and_patterns_are_read(UNUSED void **state) {
     assert_ok(pattern_parse(&arena, "Orders", &pattern, &error), &error);
     assert_pattern(pattern, "*", "orders");
     assert_fails(pattern_parse(&arena, "a b", &pattern, &error), &error, ERROR_USAGE, "one name");
+    assert_fails(pattern_parse(&arena, "a--b", &pattern, &error), &error, ERROR_USAGE, "one name");
     assert_true(wildcard_matches("a?*c", "aébbc"));
     assert_false(wildcard_matches("a??c", "aéc"));
 }
