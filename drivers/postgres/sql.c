@@ -4,16 +4,6 @@
 
 /* Every connection has standard_conforming_strings on and an encoding in which no character
  * holds a quote's byte, so doubling the quote is all that is needed. */
-static void put_quoted(struct buffer *out, char quote, const char *text) {
-    buffer_put_byte(out, (uint8_t)quote);
-    for (; *text != '\0'; text++) {
-        if (*text == quote)
-            buffer_put_byte(out, (uint8_t)quote);
-        buffer_put_byte(out, (uint8_t)*text);
-    }
-    buffer_put_byte(out, (uint8_t)quote);
-}
-
 static void put_formatted(struct buffer *out, const char *format, va_list arguments) {
     for (; *format != '\0'; format++) {
         if (*format != '%') {
@@ -22,11 +12,11 @@ static void put_formatted(struct buffer *out, const char *format, va_list argume
         }
         char kind = *++format;
         if (kind == 'T') {
-            put_quoted(out, '"', va_arg(arguments, const char *));
+            buffer_put_quoted(out, va_arg(arguments, const char *), '"');
             buffer_put_byte(out, '.');
         }
         if (kind == 'T' || kind == 'I' || kind == 'L')
-            put_quoted(out, kind == 'L' ? '\'' : '"', va_arg(arguments, const char *));
+            buffer_put_quoted(out, va_arg(arguments, const char *), kind == 'L' ? '\'' : '"');
         else if (kind == 's')
             buffer_put_text(out, va_arg(arguments, const char *));
         else if (kind == 'u')
