@@ -91,6 +91,19 @@ static const char *find_lack(const struct mapper_options *options, const struct 
     return clauses->events.discard && options->discard == NULL ? "EVENTACTIONS (DISCARD)" : NULL;
 }
 
+/* CREATE TABLE AS sends its rows before the table can be given whole old rows. */
+static struct mapping *compile_for_inserts(const struct mapping_planner *planner,
+                                           const struct table_rule *rule, const struct table *table,
+                                           struct error *error) {
+    struct table_rule *narrowed = (void *)arena_copy(planner->arena, rule, sizeof *rule);
+    const struct error *refusal = (void *)arena_copy(planner->arena, error, sizeof *error);
+    narrowed->switches.ignore_updates = narrowed->switches.ignore_deletes = true;
+    struct mapping *mapping = mapping_compile(planner, narrowed, table, false, error);
+    if (mapping != NULL)
+        mapping->refusal = refusal;
+    return mapping;
+}
+
 static struct mapping *compile(struct mapper *mapper, const struct table_rule *rule,
                                const struct table *table, bool is_exception, struct error *error) {
     const struct mapper_options *options = &mapper->options;
@@ -104,6 +117,8 @@ static struct mapping *compile(struct mapper *mapper, const struct table_rule *r
     struct mapping_planner planner = {&mapper->arena, options->catalog, options->describe,
                                       options->context};
     struct mapping *mapping = mapping_compile(&planner, rule, table, is_exception, error);
+    if (mapping == NULL && options->admits_inserts && !table->full_before)
+        mapping = compile_for_inserts(&planner, rule, table, error);
     if (mapping != NULL && mapping->clauses->history != HISTORY_NONE &&
         !options->provide(options->context, mapping, error))
         return NULL;
@@ -167,6 +182,11 @@ bool mapper_follow(struct mapper *mapper, const struct mapping *mapping,
                    struct error *error) {
     if (mapping->direct)
         return emit_renamed(mapper, mapping, record, error);
+    if (mapping->refusal != NULL &&
+        (record->kind == RECORD_UPDATE || record->kind == RECORD_DELETE)) {
+        *error = *mapping->refusal;
+        return false;
+    }
     mapper->shaper.evaluation.sequence = sequence;
     mapper->shaper.evaluation.last_error = cause;
     return shaper_follow(&mapper->shaper, mapping, record, error);

@@ -19,6 +19,9 @@ struct mapper_options {
     const struct selection *selection; /* borrowed */
     struct catalog *catalog;           /* holds the records' tables, and gets the targets' */
     const char *group;
+    /* For a group that checks its tables at its start and gets their old rows itself: a table that
+     * lacks them is refused at its first update or delete, and not when it is met. */
+    bool admits_inserts;
     struct position_text (*format_position)(struct source_position position);
     /* Takes each record that comes out, which is valid during the call. A note without a table
      * has no mapping. */

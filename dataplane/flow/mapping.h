@@ -23,11 +23,12 @@ struct mapping {
     const struct table_rule *rule;
     const struct clauses *clauses; /* never NULL */
     const struct table *source, *target;
-    bool direct;       /* records pass with only their table changed */
-    bool reshapes;     /* the columns are not the source's */
-    bool splits;       /* by @RANGE */
-    bool keyed;        /* the target has a key */
-    bool inserts_only; /* every change becomes a new row */
+    const struct error *refusal; /* of updates and deletes, or NULL */
+    bool direct;                 /* records pass with only their table changed */
+    bool reshapes;               /* the columns are not the source's */
+    bool splits;                 /* by @RANGE */
+    bool keyed;                  /* the target has a key */
+    bool inserts_only;           /* every change becomes a new row */
     struct mapping_column *columns;
     struct mapping_filter *filters;
     struct expression *tokens;

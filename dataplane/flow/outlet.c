@@ -121,6 +121,7 @@ struct outlet *outlet_new(const struct outlet_options *options) {
             .catalog = outlet->catalog,
             .group = options->group,
             .format_position = options->format_position,
+            .admits_inserts = true,
             .emit = write_record,
             .context = branch,
         });

@@ -125,3 +125,10 @@ def test_grouptransops_sets_where_a_batch_commits(pipeline, source, target):
         source.execute("INSERT INTO orders SELECT %s + n FROM generate_series(1, 3) n", number)
     pipeline.start(lines).wait()
     assert set(target.column("SELECT count(*) FROM orders GROUP BY xmin::text")) <= {3, 6}
+
+
+def test_a_filter_takes_the_rows_of_a_table_made_from_a_query(pipeline, target):
+    pipeline.start(tables="DDL\nTABLE public.*, WHERE (n > 2);").wait()
+    pipeline.apply("CREATE TABLE made AS SELECT generate_series(1, 4) AS n")
+    pipeline.apply("UPDATE made SET n = 7 - n WHERE n IN (1, 5); DELETE FROM made WHERE n = 3")
+    assert target.column("SELECT n FROM made ORDER BY n") == [4, 6]
