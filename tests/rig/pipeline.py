@@ -6,6 +6,8 @@ from tests.rig.instance import Instance
 from tests.rig.system import Result
 from tests.rig.waiting import wait_until
 
+WITHOUT_DDL = "EXTRACT ESTRAIT\nUSERIDALIAS source\nINITIALLOAD\nEXTTRAIL ./dirdat/lt\nTABLE *.*;\n"
+
 
 class Pipeline:
     """`replicate` registers the groups while the source is empty. Tables that the source has at the
@@ -14,6 +16,8 @@ class Pipeline:
 
     def __init__(self, instance: Instance) -> None:
         self.source, self.target, self.home = instance.source, instance.target, instance.sender
+        self.parameters("estrait").parent.mkdir(parents=True)
+        self.parameters("estrait").write_text(WITHOUT_DDL)
         instance.start().wait()
         instance.stop()
         self._heads = {name: re.sub(r"(?m)^(TABLE|MAP) .*\n", "", self.parameters(name).read_text())
