@@ -9,13 +9,14 @@ struct given_option {
     const char *value;
 };
 
-static const struct verb *const verbs[] = {
+const struct verb *const verb_table[] = {
 #define X(name) &verb_##name,
     VERB_LIST(X)
 #undef X
+        NULL,
 };
 
-static const struct verb_option common_options[] = {
+const struct verb_option verb_common_options[] = {
     {.name = "home", .value = "DIR", .help = "The instance's folder"},
     {.name = "help", .help = "Show this help"},
     {0},
@@ -75,7 +76,7 @@ static void print_verb_help(const struct verb *verb, const char *command) {
         printf("%s\n\n", verb->description);
     puts("Options:");
     print_options(verb->options);
-    print_options(common_options);
+    print_options(verb_common_options);
 }
 
 static void print_help(FILE *out) {
@@ -83,9 +84,9 @@ static void print_help(FILE *out) {
         "Usage: strait VERB [OPTION]... [OPERAND]...\n\n"
         "Replicates PostgreSQL databases, on one host or over an encrypted link.\n\nVerbs:\n",
         out);
-    for (size_t i = 0; i < COUNT_OF(verbs); i++)
-        if (verbs[i]->summary != NULL)
-            fprintf(out, "  %-11s%s\n", verbs[i]->name, verbs[i]->summary);
+    for (size_t i = 0; verb_table[i] != NULL; i++)
+        if (verb_table[i]->summary != NULL)
+            fprintf(out, "  %-11s%s\n", verb_table[i]->name, verb_table[i]->summary);
     fputs(
         "\n\"strait VERB --help\" tells more. An instance lives in a home folder: --home DIR after\n"
         "the verb, else $STRAIT_HOME, else the current folder if it is a home, else\n"
@@ -111,7 +112,7 @@ static bool parse_option(const struct verb *verb, char ***at, struct arguments *
     if (word[1] == '-')
         option = find_option(verb->options, word + 2, length - 2);
     if (word[1] == '-' && option == NULL)
-        option = find_option(common_options, word + 2, length - 2);
+        option = find_option(verb_common_options, word + 2, length - 2);
     if (option == NULL)
         return error_set(error, ERROR_USAGE, "unknown option %.*s", (int)length, word);
 
@@ -204,10 +205,10 @@ int verb_main(int count, char **words, const struct verb *only) {
         print_help(stdout);
         return 0;
     }
-    for (size_t i = 0; i < COUNT_OF(verbs); i++) {
-        if (strcmp(verbs[i]->name, name) == 0) {
+    for (size_t i = 0; verb_table[i] != NULL; i++) {
+        if (strcmp(verb_table[i]->name, name) == 0) {
             AUTO_FREE char *command = memory_printf("strait %s", name);
-            return run_verb(verbs[i], command, words + 2);
+            return run_verb(verb_table[i], command, words + 2);
         }
     }
     struct error error;

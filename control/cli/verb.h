@@ -7,15 +7,28 @@
 #include <stdint.h>
 
 /* In the order of `strait --help`. */
-#define VERB_LIST(X)                                                                               \
-    X(replicate)                                                                                   \
-    X(keygen)                                                                                      \
-    X(send)                                                                                        \
-    X(receive)                                                                                     \
-    X(wait)                                                                                        \
-    X(status)                                                                                      \
-    X(top) X(tune) X(doctor) X(verify) X(reload) X(remove) X(manager) X(shell) X(check) X(logdump) \
-        X(version) X(worker)
+/* clang-format off */
+#define VERB_LIST(X) \
+    X(replicate) \
+    X(keygen) \
+    X(send) \
+    X(receive) \
+    X(wait) \
+    X(status) \
+    X(top) \
+    X(tune) \
+    X(doctor) \
+    X(verify) \
+    X(reload) \
+    X(remove) \
+    X(manager) \
+    X(shell) \
+    X(check) \
+    X(logdump) \
+    X(version) \
+    X(worker) \
+    X(manual)
+/* clang-format on */
 
 struct verb_option {
     const char *name;  /* without the dashes; NULL ends a list */
@@ -52,6 +65,10 @@ struct verb {
 #define X(name) extern const struct verb verb_##name;
 VERB_LIST(X)
 #undef X
+
+/* All verbs, and the options that each of them takes. Each list ends with a zeroed entry. */
+extern const struct verb *const verb_table[];
+extern const struct verb_option verb_common_options[];
 
 /* An option's value, "" for a switch, or NULL if it was not given. */
 const char *arguments_value(const struct arguments *arguments, const char *name);

@@ -11,6 +11,7 @@
 #define BEHIND_FROM (2 * SECOND)
 #define LONG_STATEMENT (2 * SECOND)
 #define BUSY 0.6
+#define TARGET_HINT "; look for a lock or a slow statement in the target's pg_stat_activity"
 #define LONGEST_ESTIMATE 1e9 /* seconds */
 
 int64_t bottleneck_own_lag(const struct group_view *view) {
@@ -71,9 +72,7 @@ static bool explain_target(struct bottleneck *found) {
     int64_t since = (int64_t)view->values[COUNTER_TARGET_SINCE];
     double share = bottleneck_share(view, COUNTER_TARGET_TIME);
     if (since != 0 && clock_wall() - since > LONG_STATEMENT)
-        return say(found,
-                   "it has waited %s for the target to finish one batch; look for a lock or a "
-                   "slow statement in the target's pg_stat_activity",
+        return say(found, "it has waited %s for the target to finish one batch" TARGET_HINT,
                    amount_time(clock_wall() - since).text);
     return share >= BUSY &&
            say(found, "it waits for the target database %.0f%% of the time", 100 * share);
@@ -102,6 +101,12 @@ static bool explain_load(struct bottleneck *found) {
            say(found, "it waits for the trail's disk %.0f%% of the time", 100 * disk);
 }
 
+static const char *quiet_hint(enum group_kind kind) {
+    if (kind == GROUP_EXTRACT)
+        return "; the source may be decoding a large transaction";
+    return kind == GROUP_REPLICAT ? TARGET_HINT : "; look at the network and the other host";
+}
+
 static void explain(struct bottleneck *found) {
     const struct group_view *view = found->view;
     const struct group_status *status = &view->state.status;
@@ -120,8 +125,7 @@ static void explain(struct bottleneck *found) {
     else if (status->progress.loading)
         say(found, "it is loading tables");
     else if (quiet > BEHIND_FROM)
-        say(found, "it has finished nothing for %s%s", amount_time(quiet).text,
-            kind == GROUP_EXTRACT ? "; the source may be decoding a large transaction" : "");
+        say(found, "it has finished nothing for %s%s", amount_time(quiet).text, quiet_hint(kind));
     else if (kind == GROUP_EXTRACT)
         say(found, "it reads as fast as the source decodes its log");
     else

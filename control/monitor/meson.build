@@ -11,3 +11,5 @@ monitor = declare_dependency(dependencies: monitor_needs,
     'snapshot.c',
     'threads.c',
   ), dependencies: monitor_needs))
+
+install_data('grafana-dashboard.json', 'prometheus-rules.yml')
