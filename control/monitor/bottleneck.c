@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 #define BEHIND_FROM (2 * SECOND)
-#define LONG_STATEMENT (2 * SECOND)
+#define LONG_BATCH (2 * SECOND)
 #define BUSY 0.6
 #define TARGET_HINT "; look for a lock or a slow statement in the target's pg_stat_activity"
 #define LONGEST_ESTIMATE 1e9 /* seconds */
@@ -39,7 +39,21 @@ int64_t bottleneck_total_lag(const struct overview *overview) {
     return lag;
 }
 
+/* How long the target has had the batch in hand; 0 if it has none. */
+static int64_t batch_age(const struct group_view *view) {
+    int64_t since = (int64_t)view->values[COUNTER_TARGET_SINCE];
+    return view->state.alive && since != 0 ? clock_wall() - since : 0;
+}
+
+/* How long ago the group last finished anything. */
+static int64_t silence(const struct group_view *view) {
+    return clock_wall() - view->state.status.updated;
+}
+
 double bottleneck_share(const struct group_view *view, enum counter counter) {
+    /* A batch's time is counted only as it ends. */
+    if (counter == COUNTER_TARGET_TIME && batch_age(view) > LONG_BATCH)
+        return 1;
     return MIN(view->rates[counter] / SECOND, 1);
 }
 
@@ -69,11 +83,10 @@ static bool explain_state(struct bottleneck *found) {
 
 static bool explain_target(struct bottleneck *found) {
     const struct group_view *view = found->view;
-    int64_t since = (int64_t)view->values[COUNTER_TARGET_SINCE];
     double share = bottleneck_share(view, COUNTER_TARGET_TIME);
-    if (since != 0 && clock_wall() - since > LONG_STATEMENT)
+    if (batch_age(view) > LONG_BATCH)
         return say(found, "it has waited %s for the target to finish one batch" TARGET_HINT,
-                   amount_time(clock_wall() - since).text);
+                   amount_time(batch_age(view)).text);
     return share >= BUSY &&
            say(found, "it waits for the target database %.0f%% of the time", 100 * share);
 }
@@ -111,7 +124,7 @@ static void explain(struct bottleneck *found) {
     const struct group_view *view = found->view;
     const struct group_status *status = &view->state.status;
     enum group_kind kind = view->group.kind;
-    int64_t quiet = clock_wall() - status->updated;
+    int64_t quiet = silence(view);
     if (found->beyond && status->progress.failure.code != ERROR_NONE)
         say(found, "%s", status->progress.failure.message);
     else if (found->beyond)
@@ -147,7 +160,7 @@ static int64_t estimate(const struct overview *overview, const struct bottleneck
     double left = reads ? (double)view->backlog : (double)view->lag;
     double gain = reads ? view->rates[COUNTER_TRAIL_BYTES] - write_rate(overview, view->group.input)
                         : view->rates[COUNTER_SOURCE_TIME] - SECOND;
-    if (found->beyond || !view->state.alive || view->rates[COUNTER_SOURCE_TIME] <= 0 || gain <= 0)
+    if (found->beyond || !view->state.alive || silence(view) > BEHIND_FROM || gain <= 0)
         return NO_ESTIMATE;
     return (int64_t)(MIN(left / gain, LONGEST_ESTIMATE) * SECOND);
 }

@@ -7,6 +7,7 @@
 
 #include <dirent.h>
 
+#define RING_WORKER "iou-wrk"
 #define UNPINNED "left to the scheduler: it has no device to be near"
 
 static json_t *status_field(const char *status, const char *label) {
@@ -50,10 +51,15 @@ static void add_process(struct home *home, const struct group_list *owners, cons
         const char *text = buffer_text(&status);
         json_t *name =
             thread == state.status.pid ? json_string("loop") : status_field(text, "Name:\t");
-        json_array_append_new(
-            threads, json_pack("{s:s,s:o,s:i,s:o,s:o}", "owner", owner, "name", name, "id", thread,
-                               "cpus", status_field(text, "Cpus_allowed_list:\t"), "reason",
-                               find_reason(home, owners, state.status.pid, thread)));
+        json_t *reason =
+            strstr(text, RING_WORKER) != NULL
+                ? json_string(
+                      "the kernel's, for io_uring: it follows the thread that it is named after")
+                : find_reason(home, owners, state.status.pid, thread);
+        json_array_append_new(threads,
+                              json_pack("{s:s,s:o,s:i,s:o,s:o}", "owner", owner, "name", name, "id",
+                                        thread, "cpus", status_field(text, "Cpus_allowed_list:\t"),
+                                        "reason", reason));
     }
     closedir(tasks);
 }

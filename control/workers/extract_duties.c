@@ -173,6 +173,7 @@ static bool visit_transactions(struct worker *worker, open_transaction_visitor *
 
 static void *watch_transactions(void *context) {
     struct duties *duties = context;
+    pthread_setname_np(pthread_self(), "transactions");
     struct worker *worker = duties->worker;
     struct error ignored; /* capture reports a source that is down */
     while (stop_sleep(duties->ending, MAX(worker->config->extract.long_transaction_check, SECOND)))

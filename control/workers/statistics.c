@@ -95,6 +95,7 @@ static int64_t count_records(struct statistics *statistics, const struct report_
 
 static void *keep_time(void *argument) {
     struct statistics *statistics = argument;
+    pthread_setname_np(pthread_self(), "statistics");
     const struct config *config = statistics->worker->config;
     bool counting = config != NULL && (config->report.records > 0 || config->report.interval > 0);
     for (bool going = true;;) {

@@ -165,6 +165,7 @@ static void exchange_start(struct request_server *server, int socket) {
 
 static void *acceptor_main(void *argument) {
     struct request_server *server = argument;
+    pthread_setname_np(pthread_self(), "requests");
     /* Signals are for the process's own threads; handlers inherit this mask. */
     sigset_t all;
     sigfillset(&all);

@@ -108,6 +108,7 @@ static bool append_frame(struct trail_builder *builder, struct frame_header head
         !trail_cipher_seal(builder->cipher, &header, &stored, error))
         return false;
     frame_encode(&builder->frame, header, stored.at, scan_left(&stored));
+    counters_add(builder->options.counters, COUNTER_TRAIL_BYTES, builder->frame.size);
     return append_encoded(builder, error);
 }
 

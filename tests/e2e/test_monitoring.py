@@ -47,7 +47,7 @@ def test_a_stalled_stage_is_named_and_its_lag_grows(instance, source, target):
     source.execute(TABLE)
     instance.start().wait()
     home = instance.sender
-    assert check(home)[0] == 0
+    wait_until(lambda: home.status()["lag_seconds"] < 1 and check(home)[0] == 0, "a calm pipeline")
 
     with target.connect(autocommit=False) as blocker:
         blocker.execute("LOCK notes")
@@ -55,7 +55,9 @@ def test_a_stalled_stage_is_named_and_its_lag_grows(instance, source, target):
         status = await_bottleneck(home, "look for a lock")
         assert status["bottleneck"]["group"] == "RSTRAIT"
         assert status["bottleneck"]["catch_up_seconds"] is None
-        assert group(status, "RSTRAIT")["backlog_bytes"] > 0 and status["disk"]["full_seconds"] > 0
+        assert group(status, "ESTRAIT")["compression_ratio"] > 0
+        assert group(status, "RSTRAIT")["backlog_bytes"] > 0
+        wait_until(lambda: home.status()["disk"]["full_seconds"], "a time until the disk is full")
         assert home.status()["lag_seconds"] > status["lag_seconds"] >= 2
         assert re.search("Bottleneck: RSTRAIT.*Time to catch up.*Time until the disk is full",
                          home.run("status").stdout, re.S)
@@ -66,7 +68,7 @@ def test_a_stalled_stage_is_named_and_its_lag_grows(instance, source, target):
 
     extract = group(status, "ESTRAIT")["pid"]
     os.kill(extract, signal.SIGSTOP)
-    assert await_bottleneck(home, "finished nothing")["bottleneck"]["group"] == "ESTRAIT"
+    assert await_bottleneck(home, "the source may be")["bottleneck"]["group"] == "ESTRAIT"
 
     instance.kill()
     code, line = check(home)
@@ -116,7 +118,7 @@ def test_tuning_acts_on_running_groups_and_lasts(new_instance, source, target):
         source.execute(BULK)
     status = await_bottleneck(sender, "bandwidth cap")
     assert status["bottleneck"]["group"] == "PSTRAIT"
-    wait_until(lambda: sender.status()["bottleneck"]["catch_up_seconds"], "an estimate")
+    wait_until(lambda: (sender.status()["bottleneck"] or {}).get("catch_up_seconds"), "an estimate")
     assert group(status, "PSTRAIT")["counters"]["packets_received"] > 0
     assert tune(sender, "bandwidth_mbits", "default")["settings"][0]["value"] == 0
     instance.wait()

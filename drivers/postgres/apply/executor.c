@@ -183,6 +183,7 @@ static bool run_timed(struct executor *executor) {
 
 static void *run(void *context) {
     struct executor *executor = context;
+    pthread_setname_np(pthread_self(), "executor");
     pthread_mutex_lock(&executor->lock);
     while (!executor->closing) {
         if (!executor->busy) {

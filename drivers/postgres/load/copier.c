@@ -309,6 +309,7 @@ static bool work(struct copier *copier, const struct pending_load *load, struct 
 
 void *copier_run(void *context) {
     struct board *board = context;
+    pthread_setname_np(pthread_self(), "load-reader");
     struct copier copier = {.board = board, .chunk = parcel_new(PARCEL_ROWS)};
     pthread_mutex_lock(&board->lock);
     while (!stop_requested(board->halt) && board->failure.code == ERROR_NONE) {

@@ -79,6 +79,7 @@ static size_t parallelism(const struct lanes *lanes) {
 
 static void *run_lane(void *context) {
     struct lanes *lanes = context;
+    pthread_setname_np(pthread_self(), "load-writer");
     AUTO_CONNECTION *connection = NULL;
     pthread_mutex_lock(&lanes->lock);
     while (!stop_requested(lanes->halt) && lanes->failure.code == ERROR_NONE) {

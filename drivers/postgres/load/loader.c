@@ -259,6 +259,7 @@ static bool survey(struct loader *loader, const struct table_pattern *reload, js
 
 static void *run_surveys(void *context) {
     struct loader *loader = context;
+    pthread_setname_np(pthread_self(), "survey");
     struct error error;
     for (int64_t pause = SURVEY_INTERVAL; stop_sleep(loader->board.halt, pause);) {
         pthread_mutex_lock(&loader->surveying);
