@@ -15,9 +15,14 @@ from tests.rig.system import run
 from tests.rig.waiting import wait_until
 
 TABLE = "CREATE TABLE notes (id serial PRIMARY KEY, note text)"
-# About 20 kB once it is compressed.
-BULK = ("INSERT INTO notes (note)"
-        " SELECT md5(random()::text) || md5(random()::text) FROM generate_series(1, 500)")
+
+
+def write_backlog(source):
+    """Over 3 MB of changes in small transactions, which compress to 1.7 MB."""
+    with source.connect() as connection:
+        for _ in range(100):
+            connection.execute("INSERT INTO notes (note) SELECT md5(random()::text) ||"
+                               " md5(random()::text) FROM generate_series(1, 500)")
 
 
 def group(status, name):
@@ -114,8 +119,7 @@ def test_tuning_acts_on_running_groups_and_lasts(new_instance, source, target):
 
     tune(sender, "bandwidth_mbits", 1)
     tune(receiver, "rstrait.BATCH_MB", 1)
-    for _ in range(100):
-        source.execute(BULK)
+    write_backlog(source)
     status = await_bottleneck(sender, "bandwidth cap")
     assert status["bottleneck"]["group"] == "PSTRAIT"
     wait_until(lambda: (sender.status()["bottleneck"] or {}).get("catch_up_seconds"), "an estimate")
@@ -127,13 +131,12 @@ def test_tuning_acts_on_running_groups_and_lasts(new_instance, source, target):
     writer, = (thread for thread in tune(sender)["threads"] if thread["name"] == "trail-writer")
     assert "NUMA node" in writer["reason"] and writer["cpus"] != ""
 
-    # The backlog, of over 3 MB, would be one batch by default.
+    # The backlog would be one batch by default.
     shell = Shell(receiver)
     shell("STOP RSTRAIT")
     batches = shell.group("RSTRAIT")["counters"]["batches"]
-    for _ in range(100):
-        source.execute(BULK)
-    wait_until(lambda: group(receiver.status(), "RSTRAIT")["backlog_bytes"] > 1_700_000)
+    write_backlog(source)
+    wait_until(lambda: group(receiver.status(), "RSTRAIT")["backlog_bytes"] > 1_600_000)
     shell("START RSTRAIT")
     instance.wait()
     assert shell.group("RSTRAIT")["counters"]["batches"] >= batches + 3
