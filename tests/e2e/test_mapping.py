@@ -110,10 +110,10 @@ def test_what_cannot_be_mapped_is_named_with_its_line(pipeline):
     pipeline.create(f"{ORDERS} CREATE TABLE more (LIKE orders INCLUDING ALL)")
     failure = pipeline.start(tables="TABLE public.orders, COLS (id, amonut);").failure()
     assert "estrait.prm:" in failure and "did you mean amount?" in failure
-    failure = pipeline.start("MAP public.orders, TARGET *.*, WHERE (amount > 1);").failure()
-    assert "rstrait.prm:" in failure and "ADD TRANDATA public.orders ALLCOLS" in failure
     failure = pipeline.start("MAP public.*, TARGET public.orders;").failure()
     assert "would replace the rows" in failure
+    failure = pipeline.start("MAP public.orders, TARGET *.*, WHERE (amount > 1);").failure()
+    assert "rstrait.prm:" in failure and "ADD TRANDATA public.orders ALLCOLS" in failure
 
 
 def test_grouptransops_sets_where_a_batch_commits(pipeline, source, target):
