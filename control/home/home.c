@@ -19,6 +19,17 @@ static const char *setting_of(const char *variable) {
     return value != NULL && *value != '\0' ? value : NULL;
 }
 
+char *home_user_folder(void) {
+    const char *state = setting_of("XDG_STATE_HOME");
+    if (state != NULL)
+        return memory_text(state);
+    const char *user_home = setting_of("HOME");
+    const struct passwd *user = user_home == NULL ? getpwuid(getuid()) : NULL;
+    if (user != NULL)
+        user_home = user->pw_dir;
+    return memory_printf("%s/.local/state", user_home != NULL ? user_home : "");
+}
+
 char *home_locate(const char *path) {
     if (path == NULL)
         path = setting_of("STRAIT_HOME");
@@ -26,17 +37,11 @@ char *home_locate(const char *path) {
         return memory_text(path);
     if (access("dirprm", F_OK) == 0)
         return memory_text(".");
-    const char *state = setting_of("XDG_STATE_HOME");
-    if (state != NULL)
-        return memory_printf("%s/strait", state);
-    const char *user_home = setting_of("HOME");
-    const struct passwd *user = user_home == NULL ? getpwuid(getuid()) : NULL;
-    if (user != NULL)
-        user_home = user->pw_dir;
-    return memory_printf("%s/.local/state/strait", user_home != NULL ? user_home : "");
+    AUTO_FREE char *folder = home_user_folder();
+    return memory_printf("%s/strait", folder);
 }
 
-static bool make_folders(const char *path, struct error *error) {
+bool home_make_folders(const char *path, struct error *error) {
     AUTO_FREE char *partial = memory_printf("%s/", path);
     for (char *at = strchr(partial + 1, '/'); at != NULL; at = strchr(at + 1, '/')) {
         *at = '\0';
@@ -50,7 +55,7 @@ static bool make_folders(const char *path, struct error *error) {
 static bool make_layout(const char *folder, struct error *error) {
     for (size_t i = 0; i < COUNT_OF(subfolders); i++) {
         AUTO_FREE char *path = memory_printf("%s/%s", folder, subfolders[i]);
-        if (!make_folders(path, error))
+        if (!home_make_folders(path, error))
             return error_hint(error, "Give --home a folder that you may write to.");
     }
     return true;

@@ -11,3 +11,8 @@ struct home {
 };
 
 struct store *registry_open(const struct home *home, bool create, struct error *error);
+
+/* Where the user's programs keep their state. The caller frees it. */
+char *home_user_folder(void);
+/* Makes a folder and those above it, for their owner alone. */
+bool home_make_folders(const char *path, struct error *error);

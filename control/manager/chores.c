@@ -78,6 +78,7 @@ void chores_do(struct manager *manager) {
     }
     if (manager->options.console)
         follow_load(manager);
+    supervise_key(manager);
     purge_trails(manager);
     report_limit(manager->home, MANAGER_NAME);
     report_limit(manager->home, LINK_NAME);

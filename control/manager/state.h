@@ -43,6 +43,8 @@ struct manager {
     pthread_mutex_t lock;
 
     struct charge link;
+    bool accepts_pumps;
+    bool has_home_key; /* when the link's settings were last looked at */
     struct charge *groups;
     size_t group_count;
 
@@ -71,6 +73,8 @@ struct charge *supervise_find(struct manager *manager, const char *name);
 void supervise_begin(struct manager *manager);
 /* Restarts a link process that runs on other settings than the Manager's. */
 void supervise_link_settings(struct manager *manager);
+/* The same, if a key has been put in the home or taken from it. */
+void supervise_key(struct manager *manager);
 /* Acts on every change of state, and returns when it must next run though nothing happens. */
 int64_t supervise(struct manager *manager);
 void supervise_end(struct manager *manager);

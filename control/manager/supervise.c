@@ -1,5 +1,6 @@
 /* Starts the processes that should run. Every decision starts from what the locks and counters say
  * now, so a child of this Manager and an adopted one are treated alike. */
+#include "control/home/default_key.h"
 #include "control/home/registry.h"
 #include "control/manager/process.h"
 #include "control/manager/state.h"
@@ -78,7 +79,7 @@ static void start_pump(struct manager *manager, struct charge *charge) {
 
 static void tend_link(struct manager *manager) {
     struct charge *link = &manager->link;
-    bool wanted = manager->config->manager.link.listen != NULL;
+    bool wanted = manager->accepts_pumps;
     for (size_t i = 0; i < manager->group_count; i++)
         wanted |= manager->groups[i].group.kind == GROUP_PUMP &&
                   manager->groups[i].start_due <= clock_steady();
@@ -159,16 +160,29 @@ static void describe_link(const struct manager_config *config, struct buffer *ou
 void supervise_link_settings(struct manager *manager) {
     AUTO_BUFFER settings = {0};
     describe_link(&manager->config->manager, &settings);
+    struct error ignored; /* a pump that needs the key reports why there is none */
+    const struct link_config *link = &manager->config->manager.link;
+    manager->has_home_key = default_key_is_in(manager->home);
+    struct default_key key;
+    bool has_default_key = link->key_file == NULL && !manager->options.owns_groups &&
+                           default_key_find(manager->home, &key, &ignored);
+    if (has_default_key)
+        buffer_printf(&settings, "\n%s", key.path);
+    manager->accepts_pumps = link->listen != NULL || (has_default_key && link_may_listen(link));
     AUTO_FREE char *before = NULL;
-    struct error ignored;
-    registry_setting(manager->home, LINK_SETTINGS, &before, &ignored);
-    if (before != NULL && strcmp(before, buffer_text(&settings)) == 0)
+    if (!registry_setting(manager->home, LINK_SETTINGS, &before, &ignored) ||
+        (before != NULL && strcmp(before, buffer_text(&settings)) == 0))
         return;
     for (size_t i = 0; i < manager->group_count; i++)
         if (manager->groups[i].group.kind == GROUP_PUMP && manager->groups[i].state.alive)
             manager->groups[i].start_due = 0;
     process_stop(manager->home, LINK_NAME);
     registry_set(manager->home, LINK_SETTINGS, buffer_text(&settings), &ignored);
+}
+
+void supervise_key(struct manager *manager) {
+    if (default_key_is_in(manager->home) != manager->has_home_key)
+        supervise_link_settings(manager);
 }
 
 static void await_child(UNUSED struct manager *manager, struct charge *charge) {

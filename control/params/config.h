@@ -38,6 +38,11 @@ struct link_config {
     int megabits;          /* MAXMBITS n: a second, for all pumps together; 0 for no cap */
 };
 
+/* Without a KEYFILE, as in a file from GoldenGate, PORT alone is enough to accept pumps. */
+static inline bool link_may_listen(const struct link_config *link) {
+    return link->listen != NULL || (link->key_file == NULL && link->dpdk_device == NULL);
+}
+
 /* Which groups an AUTOSTART or AUTORESTART line means. */
 struct group_pattern {
     bool extracts, replicats;

@@ -22,7 +22,7 @@ const struct keyword parameters[] = {
 
     /* Manager */
     {"PORT", read_number, CONFIG(manager.port), 1, UINT16_MAX, .scopes = IN_MANAGER, .syntax = "n",
-     .help = "The port on which collectors accept pumps; 7809 by default"},
+     .help = "The port on which this home accepts pumps that have its key; 7809 by default"},
     {"LINK", read_options, CONFIG(manager.link), .options = link_options, .scopes = IN_MANAGER,
      .syntax = "[TCP | QUIC] [, KEYFILE path] [, LISTEN address] "
                "[, DPDK 'device', IP address/prefix [, GATEWAY address] [, VLAN n] [, QUEUES n]] "

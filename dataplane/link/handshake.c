@@ -82,8 +82,7 @@ void handshake_fail(struct handshake *handshake, int alert) {
         return;
     }
     stream->state = STREAM_CLOSED;
-    error_refuse(&stream->error, "give both ends a copy of the same key file",
-                 "authentication failed: the two ends do not hold the same link key");
+    error_refuse(&stream->error, "give both ends a copy of the same key file", STREAM_WRONG_KEY);
 }
 
 void handshake_free(struct handshake *handshake) {

@@ -15,6 +15,8 @@
 /* How long a released stream may take to deliver what it holds. */
 #define STREAM_LINGER (2 * SECOND)
 
+#define STREAM_WRONG_KEY "authentication failed: the two ends do not hold the same link key"
+
 enum stream_state {
     STREAM_CONNECTING,
     STREAM_OPEN,   /* both sides have proved that they hold the key */

@@ -23,7 +23,8 @@ class Home:
         self.wrapper: list[Word] = []  # goes before each command, as "ip netns exec" does
         self.crash_points = path.with_suffix(".crash")
         self.crash_points.mkdir(parents=True, exist_ok=True)
-        self.environment = {**os.environ, "STRAIT_CRASH_POINTS": str(self.crash_points)}
+        self.environment = {**os.environ, "STRAIT_CRASH_POINTS": str(self.crash_points),
+                            "XDG_STATE_HOME": str(path.parent / "state")}
         self.daemon: Optional[subprocess.Popen[bytes]] = None
         self._output = path.with_suffix(".out")
         self._groups: set[int] = set()
@@ -49,9 +50,13 @@ class Home:
 
     def start(self, verb: str, *arguments: Word) -> None:
         """Starts `replicate`, `send`, `receive` or `manager` in the background."""
+        self.spawn(*self._command(verb, arguments))
+
+    def spawn(self, *command: Word) -> None:
+        """The same for any command."""
         with self._output.open("ab") as output:
             self.daemon = subprocess.Popen(
-                words(self._command(verb, arguments)), env=self.environment,
+                words(command), env=self.environment,
                 stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True)
         self._groups.add(self.daemon.pid)
 

@@ -20,7 +20,7 @@ struct process {
     struct lobby lobby;
     struct request_server *server;
     struct waiter waiter;
-    bool rung;
+    bool rung, listens_unasked;
     int64_t key_check_time;
     pthread_mutex_t lock;
     LIST_HEAD(, task) arrivals; /* pumps that the loop has yet to take; guarded by `lock` */
@@ -119,6 +119,19 @@ static void run_loop(struct process *process) {
     }
 }
 
+/* Pumps are accepted from other hosts only once the home has been given a key. */
+static bool use_default_key(struct process *process, struct error *error) {
+    struct link_config *config = &process->config->manager.link;
+    struct default_key *key = &process->link.default_key;
+    if (!default_key_find(process->link.home, key, error))
+        return false;
+    process->listens_unasked = config->listen == NULL && link_may_listen(config);
+    if (process->listens_unasked)
+        config->listen = key->of_home ? "0.0.0.0" : "127.0.0.1";
+    config->key_file = key->path;
+    return true;
+}
+
 static bool read_configuration(struct process *process, struct error *error) {
     struct link *link = &process->link;
     AUTO_FREE char *path = home_parameter_path(link->home, MANAGER_NAME);
@@ -126,14 +139,32 @@ static bool read_configuration(struct process *process, struct error *error) {
     if (process->config == NULL)
         return false;
     const struct link_config *config = &process->config->manager.link;
-    if (config->key_file == NULL)
-        return error_refuse(error,
-                            "run `strait keygen FILE`, copy the file to both hosts, and add LINK "
-                            "KEYFILE FILE to each Manager's parameters",
-                            "links are always encrypted, and %s names no key", path);
+    if (config->key_file == NULL && !use_default_key(process, error))
+        return false;
     AUTO_FREE char *key_path = home_path(link->home, "%s", config->key_file);
     link->keys = keys_open(key_path, error);
     return link->keys != NULL;
+}
+
+/* A home that did not ask to listen may only have pumps to run, and needs no port for that. */
+static bool open_network(struct process *process, struct error *error) {
+    struct link *link = &process->link;
+    struct manager_config *manager = &process->config->manager;
+    struct transport_options options = {link->keys, lobby_admit, &process->lobby};
+    if (network_open(&link->network, manager, &options, error)) {
+        if (process->listens_unasked && !link->default_key.of_home)
+            log_info(EVENT_LINK,
+                     "to accept pumps from another host, copy their key to %s/" HOME_KEY_FILE,
+                     home_folder(link->home));
+        return true;
+    }
+    if (!process->listens_unasked)
+        return false;
+    error_wrap(error, "this home accepts no pumps");
+    error_hint(error, "If it should, give its Manager a free PORT, and REFRESH MGR.");
+    log_failure(LOG_LEVEL_WARNING, EVENT_LINK, error);
+    manager->link.listen = NULL;
+    return network_open(&link->network, manager, &options, error);
 }
 
 static bool start(struct process *process, struct error *error) {
@@ -143,8 +174,7 @@ static bool start(struct process *process, struct error *error) {
         return false;
     process->lobby.link = link;
     process->lobby.manager = &process->config->manager;
-    struct transport_options options = {link->keys, lobby_admit, &process->lobby};
-    if (!network_open(&link->network, &process->config->manager, &options, error))
+    if (!open_network(process, error))
         return false;
     AUTO_FREE char *path = home_path(link->home, "dirpcs/%s.sock", LINK_NAME);
     process->server = request_listen(path, on_request, process, error);

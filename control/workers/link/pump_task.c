@@ -83,12 +83,22 @@ static void disconnect(struct task *task) {
 
 /* False if the cause is one that dialling again cannot mend. */
 static bool retry(struct pump_task *self, struct error *cause, int64_t now) {
+    bool refused = strcmp(cause->message, STREAM_WRONG_KEY) == 0;
+    bool never_met = self->stage == STAGE_CONNECTING;
     disconnect(&self->task);
     error_wrap(cause, "link to %s:%d", self->output->remote_host, self->output->remote_port);
+    const char *key = self->task.link->default_key.path;
     if (!error_is_retryable(cause)) {
+        if (*key != '\0' && refused)
+            error_hint(cause, "Copy %s to " HOME_KEY_FILE " in the other home.", key);
         self->task.failure = *cause;
         return false;
     }
+    if (*key != '\0' && never_met)
+        error_hint(cause,
+                   "Start the Manager there. On another host it also needs this one's key: copy "
+                   "%s to " HOME_KEY_FILE " in its home.",
+                   key);
     int64_t pause = worker_retrying(self->task.worker, cause);
     self->dial_time = now + MIN(pause, LONGEST_RETRY);
     return true;

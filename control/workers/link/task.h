@@ -2,6 +2,7 @@
  * like any other, with its own lock, counters and socket. */
 #pragma once
 
+#include "control/home/default_key.h"
 #include "control/workers/link/network.h"
 #include "control/workers/link/relay.h"
 #include "control/workers/worker.h"
@@ -13,6 +14,7 @@
 struct link {
     struct home *home;
     struct keys *keys;
+    struct default_key default_key; /* zeroed if LINK names a KEYFILE */
     struct network network;
     struct errands errands;
     struct throttle throttle;

@@ -1,0 +1,112 @@
+"""Files and commands just as a GoldenGate administrator brings them, with no word of Strait's."""
+import shutil
+import socket
+
+import pytest
+
+from tests.rig.home import Home, program
+from tests.rig.shell import Shell
+from tests.rig.system import free_port
+
+ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, note text)"
+
+
+@pytest.fixture
+def far(folder, cleanup):
+    return Shell(cleanup.enter_context(Home(folder / "far")))
+
+
+def dsn(name, database):
+    return (f"[{name}]\nDatabase={database.name}\nHostName=127.0.0.1\n"
+            f"PortNumber={database.server.port}\n")
+
+
+def set_up(near, far, source, target):
+    """The usual set-up, in one home if `near` is `far`. Nothing but the Managers is started."""
+    source.execute(ORDERS)
+    target.execute(ORDERS)
+    login = f"SOURCEDB shop USERID {source.user}, PASSWORD {source.password}"
+    port = free_port()
+    near.parameters("mgr", f"PORT {free_port()}")
+    far.parameters("mgr", f"PORT {port}\nDYNAMICPORTLIST 7810-7820")
+    for site in near, far:
+        site.write("odbc.ini", dsn("shop", source) + dsn("report", target))
+    near.parameters("eshop", f"EXTRACT eshop\n{login}\nEXTTRAIL ./dirdat/lt\nTABLE public.*;")
+    near.parameters("pshop", f"""
+        EXTRACT pshop
+        RMTHOST localhost, MGRPORT {port}, COMPRESS
+        RMTTRAIL ./dirdat/rt
+        PASSTHRU
+        TABLE public.*;
+        """)
+    far.parameters("rshop", "REPLICAT rshop\nTARGETDB report USERIDALIAS target\n"
+                            "MAP public.*, TARGET public.*;")
+    near(f"""
+        CREATE SUBDIRS
+        START MGR
+        DBLOGIN {login}
+        REGISTER EXTRACT eshop
+        ADD TRANDATA public.orders ALLCOLS
+        ADD EXTRACT eshop, TRANLOG, BEGIN NOW
+        ADD EXTTRAIL ./dirdat/lt, EXTRACT eshop, MEGABYTES 500
+        ADD EXTRACT pshop, EXTTRAILSOURCE ./dirdat/lt
+        ADD RMTTRAIL ./dirdat/rt, EXTRACT pshop
+        """)
+    far(f"""
+        START MGR
+        ALTER CREDENTIALSTORE ADD USER {target.user}, PASSWORD {target.password}, ALIAS target
+        DBLOGIN SOURCEDB report USERIDALIAS target
+        ADD CHECKPOINTTABLE public.ckpt
+        ADD REPLICAT rshop, EXTTRAIL ./dirdat/rt, CHECKPOINTTABLE public.ckpt
+        """)
+    source.execute("INSERT INTO orders VALUES (1)")
+    return port
+
+
+def assert_arrives(near, target):
+    near.home.wait()
+    assert target.column("SELECT id FROM orders") == [1]
+
+
+@pytest.mark.parametrize("homes", [1, 2])
+def test_one_users_homes_need_no_key(shell, far, source, target, homes):
+    far = far if homes == 2 else shell
+    port = set_up(shell, far, source, target)
+    far("START ER *")
+    shell("START ER *")
+    assert_arrives(shell, target)
+    assert f"listening on 127.0.0.1:{port}" in far.home.events()
+
+
+def test_another_host_needs_a_copy_of_the_key(shell, far, source, target, folder):
+    far.home.environment["XDG_STATE_HOME"] = str(folder / "elsewhere")
+    port = set_up(shell, far, source, target)
+    far("START ER *")
+    far.await_event("listening on")
+    key = folder / "state/strait-link.key"
+    assert f"Copy {key} to dircrd/link.key" in shell.refusal("START pshop")
+    assert key.stat().st_mode & 0o777 == 0o600 and not list(far.home.path.glob("dirdat/*"))
+    shutil.copy(key, far.home.path / "dircrd/link.key")
+    far.await_event(f"listening on 0.0.0.0:{port}")
+    shell("START ER *")
+    assert_arrives(shell, target)
+
+
+def test_a_port_in_use_is_only_warned_of(shell):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        shell.parameters("mgr", f"PORT {other.getsockname()[1]}")
+        shell("START MGR")
+        shell.await_event("this home accepts no pumps")
+    assert "ERROR" not in shell.home.events()
+
+
+def test_a_static_collector(shell, far, source, target):
+    set_up(shell, far, source, target)
+    far("START ER *\nSTOP MGR !")
+    pump = shell.home.path / "dirprm/pshop.prm"
+    pump.write_text(pump.read_text().replace("MGRPORT", "PORT"))
+    shell("START ER *")
+    hint = shell.await_state("PSHOP", "RETRYING")["error"]["hint"]
+    assert "Start the Manager there" in hint and "dircrd/link.key" in hint
+    far.home.spawn(program("strait-link"), "--home", far.home.path)
+    assert_arrives(shell, target)
