@@ -29,6 +29,14 @@ struct open_transaction {
     int64_t age;
 };
 
+enum checkpoint_table_action {
+    CHECKPOINT_TABLE_ADD, /* unless it is there */
+    CHECKPOINT_TABLE_FIND,
+    CHECKPOINT_TABLE_DELETE,
+};
+
+#define CREATION_TIME_SIZE sizeof "yyyy-mm-dd hh:mi:ss"
+
 typedef void table_logging_visitor(void *context, const struct table_logging *table);
 typedef void open_transaction_visitor(void *context, const struct open_transaction *transaction);
 
@@ -48,6 +56,10 @@ struct admin_driver {
     /* Those that have written and not committed, oldest first. */
     bool (*visit_transactions)(const struct endpoint *source, open_transaction_visitor *visit,
                                void *context, struct error *error);
+    /* Acts on the endpoint's checkpoint table, and says when that was made. NULL if a target of
+     * this kind has no tables. */
+    bool (*checkpoint_table)(const struct endpoint *target, enum checkpoint_table_action action,
+                             char created[CREATION_TIME_SIZE], struct error *error);
     /* A stopped Replicat's checkpoint in its target; zeroed if there is none. */
     bool (*read_position)(const struct endpoint *target, struct mark *mark, struct error *error);
     bool (*write_position)(const struct endpoint *target, const struct mark *mark,

@@ -14,6 +14,7 @@ struct endpoint {
     const char *group;
     struct selection selection;
     struct ddl_rules ddl;
+    struct table_pattern checkpoint_table; /* a Replicat's, without wildcards; or NULLs */
 };
 
 enum finding_level {

@@ -168,6 +168,7 @@ struct config {
     struct discard_config discard;
     struct ddl_rules ddl;
     bool end_at_runtime; /* END RUNTIME: stops on reaching the moment at which it started */
+    struct table_pattern checkpoint_table; /* of GLOBALS; NULLs for what is not given */
     struct manager_config manager;
     struct extract_config extract;
     struct replicat_config replicat;

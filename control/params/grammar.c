@@ -193,6 +193,10 @@ KEYWORD_READER(read_word) {
     return word != NULL;
 }
 
+KEYWORD_READER(read_table) {
+    return phrase_pattern(&parser->phrase, field);
+}
+
 KEYWORD_READER(read_options) {
     return parse_options(parser, keyword->options, field);
 }

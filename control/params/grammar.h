@@ -109,6 +109,7 @@ keyword_reader read_megabytes; /* size_t */
 keyword_reader read_time;      /* int64_t: a number, in the unit that ends the keyword's name */
 keyword_reader read_duration;  /* int64_t: a number and its unit */
 keyword_reader read_word;      /* const char * */
+keyword_reader read_table;     /* struct table_pattern */
 keyword_reader read_options;   /* a struct, by the keyword's options */
 keyword_reader pass_value;     /* none: passes a word or a parenthesis */
 keyword_reader pass_rest;      /* none: passes the rest of the statement */

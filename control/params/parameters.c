@@ -19,6 +19,8 @@ const struct keyword parameters[] = {
      .syntax = "alias [DOMAIN domain]", .help = "Takes role and password from the credential store"},
     {"SETENV", read_environment, .scopes = IN_ANY, .syntax = "(NAME = \"value\")",
      .help = "Sets an environment variable, such as ODBCINI or PGSSLMODE"},
+    {"CHECKPOINTTABLE", read_table, CONFIG(checkpoint_table), .scopes = IN_ANY, .syntax = "table",
+     .help = "In GLOBALS: the checkpoint table for ggsci commands that name none"},
 
     /* Manager */
     {"PORT", read_number, CONFIG(manager.port), 1, UINT16_MAX, .scopes = IN_MANAGER, .syntax = "n",
@@ -211,7 +213,7 @@ const struct keyword parameters[] = {
      "NOVARWIDTHNCHAR NOUSERID SESSIONCHARSET", pass_rest, NEEDLESS("it is for other databases")},
     {"PURGEDDLHISTORY PURGEDDLHISTORYALT PURGEMARKERHISTORY PURGEOLDTASKS PURGEOLDHISTORY",
      pass_rest, NEEDLESS("there is no such history to purge")},
-    {"GGSCHEMA CHECKPOINTTABLE HEARTBEATTABLE ENABLE_HEARTBEAT_TABLE DISABLE_HEARTBEAT_TABLE "
+    {"GGSCHEMA HEARTBEATTABLE ENABLE_HEARTBEAT_TABLE DISABLE_HEARTBEAT_TABLE "
      "DDLTABLE MARKERTABLE", pass_rest, NEEDLESS("what Strait keeps is in the schema strait")},
     {"ENABLEMONITORING ENABLEMONITORAGENT MGRSERVNAME ALLOWOUTPUTDIR CREDENTIALSTORELOCATION "
      "WALLETLOCATION OUTPUTFILEUMASK TRAIL_SEQLEN_9D USEANSISQLQUOTES RECOVERYOPTIONS "

@@ -147,12 +147,18 @@ command_function command_send, command_lag, command_stats;
 
 /* database.c */
 command_function command_dblogin, command_register, command_unregister, command_trandata;
-command_function command_list_tables, command_checkpoint_table;
+command_function command_list_tables;
 /* Gives a new Extract its slot now, if its parameters say where and what to capture. */
 bool database_register_early(struct line *line, const struct group *group, struct error *error);
 /* Takes away what a group added to DBLOGIN's database. */
 bool database_clear(struct line *line, const char *group, enum group_kind kind,
                     struct error *error);
+
+/* checkpoint_table.c */
+command_function command_checkpoint_table;
+bool checkpoint_table_read(struct line *line, struct table_pattern *table, struct error *error);
+/* The one that GLOBALS names, or NULLs. */
+bool checkpoint_table_default(struct line *line, struct table_pattern *table, struct error *error);
 
 /* credentials.c */
 command_function command_add_store, command_alter_store, command_info_store, command_delete_store;

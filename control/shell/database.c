@@ -2,7 +2,6 @@
 #include "control/home/presence.h"
 #include "control/shell/command.h"
 #include "control/workers/setup.h"
-#include "dataplane/base/clock.h"
 #include "dataplane/base/file.h"
 #include "drivers/admin.h"
 
@@ -252,34 +251,5 @@ bool command_list_tables(struct line *line, struct error *error) {
         !visit_tables(line, &pattern, LOGGING_UNCHANGED, print_name, &count, error))
         return false;
     printf("\nFound %zu tables matching list criteria.\n", count);
-    return true;
-}
-
-bool command_checkpoint_table(struct line *line, struct error *error) {
-    struct table_pattern table = {"strait", "checkpoints"};
-    if ((!line_at_end(line) && !line_tables(line, &table, error)) || !line_end(line, error) ||
-        session_connection(line->session, error) == NULL)
-        return false;
-    const char *name =
-        arena_printf(&line->arena, "%s.%s",
-                     strcmp(table.schema, "*") == 0 ? "public" : table.schema, table.name);
-    const char *setting = arena_printf(&line->arena, "checkpoint table %s", name);
-    AUTO_FREE char *added = NULL;
-    if (!registry_setting(line->home, setting, &added, error))
-        return false;
-    int action = line->command->variant;
-    if (action != VARIANT_ADD && added == NULL)
-        return error_set(error, ERROR_MISSING, "checkpoint table %s does not exist", name);
-    if (action == VARIANT_INFO) {
-        printf("Checkpoint table %s created %.19s.\n", name, added);
-        return true;
-    }
-    struct time_text now = clock_format(clock_wall());
-    if (!registry_set(line->home, setting, action == VARIANT_ADD ? now.text : NULL, error))
-        return false;
-    printf(
-        "Successfully %s checkpoint table %s.\nThat is only a name: checkpoints are kept in the "
-        "target's schema strait.\n",
-        action == VARIANT_ADD ? "created" : "deleted", name);
     return true;
 }

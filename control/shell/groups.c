@@ -16,6 +16,8 @@ struct change {
     struct group group;
     bool has_source; /* TRANLOG, a trail, or a task */
     struct position_request position;
+    bool chooses_table; /* by name, or by NODBCHECKPOINT */
+    struct table_pattern checkpoint_table;
 };
 
 static bool read_trail(struct line *line, char trail[PATH_MAX], struct error *error) {
@@ -58,15 +60,25 @@ static bool read_replicat_source(struct line *line, struct change *change, bool 
     return true;
 }
 
+static bool read_table_choice(struct line *line, struct change *change, bool *read,
+                              struct error *error) {
+    if (!line_accept(line, "CHECKPOINTTABLE"))
+        return line_accept(line, "NODBCHECKPOINT");
+    *read = checkpoint_table_read(line, &change->checkpoint_table, error);
+    return true;
+}
+
 static bool read_options(struct line *line, struct change *change, struct error *error) {
     bool is_replicat = change->group.kind == GROUP_REPLICAT;
     for (bool read = true; !line_at_end(line);) {
         const char *ignored;
         if ((is_replicat ? read_replicat_source : read_extract_source)(line, change, &read, error))
             change->has_source = true;
-        else if (line_accept(line, is_replicat ? "DESC|CHECKPOINTTABLE" : "DESC"))
+        else if (is_replicat && read_table_choice(line, change, &read, error))
+            change->chooses_table = true;
+        else if (line_accept(line, "DESC"))
             read = line_word(line, "a value", &ignored, error);
-        else if (!line_accept(line, "INTEGRATED|PARALLEL|COORDINATED|NODBCHECKPOINT"))
+        else if (!line_accept(line, "INTEGRATED|PARALLEL|COORDINATED"))
             read = position_read_option(line, &change->position, error);
         if (!read)
             return false;
@@ -93,8 +105,11 @@ static bool add_group(struct line *line, enum group_kind kind, const char *sourc
     /* A new Extract begins where its slot does, and a new pump sends the whole trail. */
     change.position.now &= kind == GROUP_REPLICAT;
     struct order order = {0};
-    if (!position_resolve(line, group, &change.position, &order, error) ||
-        !registry_add(line->home, group, error) || !position_store(line, group, &order, error))
+    if ((kind == GROUP_REPLICAT && !group->task && !change.chooses_table &&
+         !checkpoint_table_default(line, &change.checkpoint_table, error)) ||
+        !position_resolve(line, group, &change.position, &order, error) ||
+        !registry_add(line->home, group, error) || !position_store(line, group, &order, error) ||
+        !setup_keep_checkpoint_table(line->home, group->name, &change.checkpoint_table, error))
         return false;
     printf("%s added.\n", group_program(group->kind));
     return group->kind != GROUP_EXTRACT || group->task ||
@@ -138,7 +153,9 @@ bool command_alter(struct line *line, struct error *error) {
         order = (struct order){.moves = true};
     if (!position_resolve(line, &change.group, &change.position, &order, error) ||
         !position_store(line, &change.group, &order, error) ||
-        !registry_update(line->home, &change.group, error))
+        !registry_update(line->home, &change.group, error) ||
+        (change.chooses_table &&
+         !setup_keep_checkpoint_table(line->home, before.name, &change.checkpoint_table, error)))
         return false;
     printf("%s altered.\n", group_program(before.kind));
     return true;

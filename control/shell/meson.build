@@ -1,6 +1,7 @@
 shell_needs = [manager, workers, home, params, base, dependency('libedit')]
 shell = declare_dependency(dependencies: shell_needs,
   link_with: static_library('shell', files(
+    'checkpoint_table.c',
     'commands.c',
     'credentials.c',
     'database.c',

@@ -3,9 +3,12 @@
 #include "control/home/credentials.h"
 #include "control/home/registry.h"
 #include "control/params/login.h"
+#include "control/params/words.h"
 
 #include <ctype.h>
 #include <unistd.h>
+
+#define CHECKPOINT_TABLE_SETTING "%s.checkpoint table"
 
 static struct config *name_task_trail(struct config *config) {
     struct output_config *output = (struct output_config *)config->extract.outputs;
@@ -101,6 +104,25 @@ struct selection setup_selection(struct config *config) {
     return all;
 }
 
+bool setup_keep_checkpoint_table(struct home *home, const char *group,
+                                 const struct table_pattern *table, struct error *error) {
+    AUTO_FREE char *setting = memory_printf(CHECKPOINT_TABLE_SETTING, group);
+    if (table->name == NULL)
+        return registry_set(home, setting, NULL, error);
+    AUTO_BUFFER name = {0};
+    quote_pattern(&name, table);
+    return registry_set(home, setting, buffer_text(&name), error);
+}
+
+static bool find_checkpoint_table(struct home *home, struct arena *arena, struct endpoint *endpoint,
+                                  struct error *error) {
+    AUTO_FREE char *setting = memory_printf(CHECKPOINT_TABLE_SETTING, endpoint->group);
+    AUTO_FREE char *name = NULL;
+    return registry_setting(home, setting, &name, error) &&
+           (name == NULL ||
+            pattern_parse(arena, arena_text(arena, name), &endpoint->checkpoint_table, error));
+}
+
 bool setup_endpoint(struct home *home, const struct group *group, struct config *config,
                     struct endpoint *endpoint, struct error *error) {
     for (size_t i = 0; i < config->environment_count; i++)
@@ -116,7 +138,7 @@ bool setup_endpoint(struct home *home, const struct group *group, struct config 
         .selection = setup_selection(config),
         .ddl = config->ddl,
     };
-    return true;
+    return find_checkpoint_table(home, &config->arena, endpoint, error);
 }
 
 char *setup_state_path(const struct home *home, const char *group) {

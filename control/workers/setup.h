@@ -21,6 +21,10 @@ struct selection setup_selection(struct config *config);
 bool setup_endpoint(struct home *home, const struct group *group, struct config *config,
                     struct endpoint *endpoint, struct error *error);
 
+/* Stores the table for a Replicat's endpoint; NULLs for none. */
+bool setup_keep_checkpoint_table(struct home *home, const char *group,
+                                 const struct table_pattern *table, struct error *error);
+
 /* The file in which an Extract's driver keeps its state. The caller frees it. */
 char *setup_state_path(const struct home *home, const char *group);
 /* The setting that says which database an Extract was registered on before its first start. */

@@ -178,6 +178,7 @@ const struct admin_driver postgres_admin = {
     .knows = knows,
     .read_standing = read_standing,
     .visit_transactions = visit_transactions,
+    .checkpoint_table = checkpoint_table_manage,
     .read_position = read_position,
     .write_position = write_position,
 };

@@ -110,3 +110,31 @@ def test_a_static_collector(shell, far, source, target):
     assert "Start the Manager there" in hint and "dircrd/link.key" in hint
     far.home.spawn(program("strait-link"), "--home", far.home.path)
     assert_arrives(shell, target)
+
+
+def test_a_checkpoint_table_shows_the_checkpoint(shell, source, target):
+    set_up(shell, shell, source, target)
+    login = "DBLOGIN SOURCEDB report USERIDALIAS target\n"
+    shell("START ER *")
+    assert_arrives(shell, target)
+    shell("STOP rshop")
+    rba = int(shell("INFO rshop").partition(" RBA ")[2].split()[0])
+    assert target.rows("SELECT group_name, seqno, rba FROM ckpt") == [("RSHOP", 0, rba)]
+    assert target.value("SELECT now() - audit_ts BETWEEN '0' AND '1 hour' FROM ckpt")
+    assert "ckpt" not in shell(f"{login}LIST TABLES *.*")
+
+    shell.write("GLOBALS", "CHECKPOINTTABLE ckpt")
+    assert "Checkpoint table public.ckpt created 20" in shell(f"{login}INFO CHECKPOINTTABLE")
+    assert "not one of Strait's" in shell.refusal(f"{login}ADD CHECKPOINTTABLE orders")
+    assert "does not exist" in shell.refusal(f"{login}DELETE CHECKPOINTTABLE orders !")
+    shell(f"{login}DELETE CHECKPOINTTABLE public.ckpt\ny\nSTART rshop")
+    assert target.value("SELECT to_regclass('ckpt')") is None
+    assert_arrives(shell, target)
+
+    shell(f'{login}STOP rshop\nADD CHECKPOINTTABLE "My ckpt"\n'
+          'ALTER rshop, CHECKPOINTTABLE "My ckpt"\nSTART rshop')
+    source.execute("UPDATE orders SET note = 'paid'")
+    assert_arrives(shell, target)
+    assert target.value('SELECT count(*) FROM "My ckpt"') == 1
+    shell("STOP rshop\nDELETE rshop")
+    assert target.value('SELECT count(*) FROM "My ckpt"') == 0

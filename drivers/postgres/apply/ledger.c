@@ -73,6 +73,7 @@ bool ledger_open(struct ledger *ledger, struct connection *connection,
     *ledger = (struct ledger){.owner = owner_name(target), .encoding = "UTF8"};
     bool present;
     if (!lock_owner(connection, ledger->owner.text, error) ||
+        !checkpoint_table_open(&ledger->copy, connection, target, error) ||
         !schema_has(connection, "checkpoints", &present, error))
         return false;
     if (!present)
@@ -127,6 +128,7 @@ void ledger_save(struct ledger *ledger, struct script *script, const struct mark
         value_of_text(ledger->encoding),
     };
     script_add_prepared(script, "checkpoint", save_sql, values, COUNT_OF(values))->rows = 1;
+    checkpoint_table_save(&ledger->copy, script, mark);
 }
 
 bool ledger_move(struct ledger *ledger, struct connection *connection, const struct mark *mark,
@@ -168,8 +170,8 @@ bool ledger_remove(const struct endpoint *target, struct error *error) {
         owner.text);
     AUTO_FREE char *sql = sql_make("DO %L", body);
     return connection != NULL && lock_owner(connection, owner.text, error) &&
-           schema_begin(connection, error) && connection_run(connection, error, sql) &&
-           connection_run(connection, error, "COMMIT") && identity_restore(connection, 0, error) &&
-           schema_begin(connection, error) && schema_drop_if_empty(connection, error) &&
-           connection_run(connection, error, "COMMIT");
+           checkpoint_table_forget(connection, target, error) && schema_begin(connection, error) &&
+           connection_run(connection, error, sql) && connection_run(connection, error, "COMMIT") &&
+           identity_restore(connection, 0, error) && schema_begin(connection, error) &&
+           schema_drop_if_empty(connection, error) && connection_run(connection, error, "COMMIT");
 }

@@ -2,6 +2,7 @@
  * belongs to one owner. */
 #pragma once
 
+#include "drivers/postgres/apply/checkpoint_table.h"
 #include "drivers/postgres/apply/script.h"
 #include "drivers/postgres/schema.h"
 
@@ -10,6 +11,7 @@ struct ledger {
     bool installed; /* nothing is added to the target until there is something to apply */
     struct mark checkpoint;
     char encoding[16];
+    struct checkpoint_table copy;
 };
 
 /* Connects for applying changes or, with `bulk`, for loading. Sets `*replica` unless the user may

@@ -1,6 +1,7 @@
 #include "drivers/postgres/capture/tables.h"
 
 #include "dataplane/flow/mapper.h"
+#include "drivers/postgres/apply/checkpoint_table.h"
 
 /* pgoutput leaves generated columns out before version 18, so a key that has one is of no use. */
 static const char list_sql[] =
@@ -29,6 +30,9 @@ static const char list_sql[] =
     " LEFT JOIN pg_namespace rn ON rn.oid = r.relnamespace"
     " WHERE c.relkind IN ('r', 'f', 'm') AND c.relpersistence <> 't' AND c.oid >= 16384"
     "   AND n.nspname NOT IN ('strait', 'information_schema', 'pg_catalog')"
+    "   AND c.oid NOT IN (SELECT objoid FROM pg_description WHERE classoid = 'pg_class'::regclass"
+    "                        AND starts_with(description, '" CHECKPOINT_TABLE_MARK
+    "'))"
     "   AND ($2::oid = 0 OR c.oid = $2)"
     " ORDER BY n.nspname, c.relname";
 
