@@ -31,7 +31,18 @@ bool removal_from_database(struct home *home, const struct group *group, struct 
     if (!setup_visit(home, group, clear_database, NULL, error))
         return false;
     unlink(state);
-    return true;
+    return setup_forget_registration(home, group->name, error);
+}
+
+static bool clear_registration(struct home *home, const struct credential *login,
+                               struct error *error) {
+    struct endpoint source = {
+        .connection = login->database, .instance = home_instance(home), .group = login->alias};
+    AUTO_FREE char *state = setup_state_path(home, source.group);
+    if (!driver_for(source.connection)->remove_source(&source, error))
+        return false;
+    unlink(state);
+    return setup_forget_registration(home, source.group, error);
 }
 
 static int remove_entry(const char *path, UNUSED const struct stat *facts, UNUSED int kind,
@@ -59,23 +70,43 @@ static bool remove_own_files(struct home *home, const char *folder, const char *
 }
 
 bool removal_forget_group(struct home *home, const char *name, struct error *error) {
-    return remove_own_files(home, "dirchk", name, error) && registry_delete(home, name, error);
+    return setup_forget_registration(home, name, error) &&
+           remove_own_files(home, "dirchk", name, error) && registry_delete(home, name, error);
+}
+
+/* Whether to go on after a failure. */
+static bool pass_over(const char *group, const char *side, bool force, struct error *error) {
+    error_wrap(error, "cannot take away what %s added to the %s", group, side);
+    if (!force)
+        return error_hint(error,
+                          "Run \"strait remove\" again when the database can be "
+                          "reached. If it is gone for good, add --force.");
+    log_failure(LOG_LEVEL_WARNING, EVENT_COMMAND, error);
+    return true;
+}
+
+/* Extracts that were registered and have never started. */
+static bool clear_registrations(struct home *home, bool force, struct error *error) {
+    CLEANUP(arena_free) struct arena arena = {0};
+    AUTO_FREE struct credential *logins = NULL;
+    size_t count = 0;
+    if (!credentials_list(home, &arena, &logins, &count, error))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(logins[i].domain, REGISTERED_DOMAIN) == 0 && logins[i].database != NULL &&
+            !clear_registration(home, &logins[i], error) &&
+            !pass_over(logins[i].alias, "source", force, error))
+            return false;
+    return true;
 }
 
 static bool clear_databases(struct home *home, const struct group_list *groups, bool force,
                             struct error *error) {
-    for (const struct group *group = groups->items; group < groups->items + groups->count;
-         group++) {
-        if (removal_from_database(home, group, error))
-            continue;
-        error_wrap(error, "cannot take away what %s added to the %s", group->name,
-                   group->kind == GROUP_EXTRACT ? "source" : "target");
-        if (!force)
-            return error_hint(error,
-                              "Run \"strait remove\" again when the database can be "
-                              "reached. If it is gone for good, add --force.");
-        log_failure(LOG_LEVEL_WARNING, EVENT_COMMAND, error);
-    }
+    for (const struct group *group = groups->items; group < groups->items + groups->count; group++)
+        if (!removal_from_database(home, group, error) &&
+            !pass_over(group->name, group->kind == GROUP_EXTRACT ? "source" : "target", force,
+                       error))
+            return false;
     return true;
 }
 
@@ -84,7 +115,7 @@ bool removal_of_all(struct home *home, bool force, struct error *error) {
     AUTO_FREE char *role = NULL;
     if (!registry_list(home, &groups, error) ||
         !registry_setting(home, ROLE_SETTING, &role, error) ||
-        !clear_databases(home, &groups, force, error))
+        !clear_registrations(home, force, error) || !clear_databases(home, &groups, force, error))
         return false;
     if (role == NULL)
         return true;

@@ -1,4 +1,5 @@
 /* DBLOGIN, and the commands that use it. */
+#include "control/home/credentials.h"
 #include "control/home/presence.h"
 #include "control/shell/command.h"
 #include "control/workers/setup.h"
@@ -142,6 +143,12 @@ static bool read_extract(struct line *line, struct group *group, struct error *e
                      group->name, group_kind_name(group->kind));
 }
 
+/* So that `strait remove` finds the slot, though the Extract is never added or given parameters. */
+static bool keep_login(struct line *line, const char *group, struct error *error) {
+    struct credential login = {REGISTERED_DOMAIN, group, .database = line->session->connection};
+    return !awaits_start_here(line, group) || credentials_put(line->home, &login, error);
+}
+
 bool command_register(struct line *line, struct error *error) {
     struct group group;
     if (!read_extract(line, &group, error))
@@ -153,7 +160,7 @@ bool command_register(struct line *line, struct error *error) {
     if (access(state, F_OK) == 0 && !awaits_start_here(line, group.name))
         return error_refuse(error, "To begin again from now, UNREGISTER it first.",
                             "Extract %s is already registered", group.name);
-    if (!enrol_in_login(line, &group, error))
+    if (!enrol_in_login(line, &group, error) || !keep_login(line, group.name, error))
         return false;
     printf("Extract %s successfully registered with the database.\n", group.name);
     return true;
@@ -176,7 +183,7 @@ bool command_unregister(struct line *line, struct error *error) {
     AUTO_CLOSE int lock = groups_hold(line, &group, error);
     AUTO_FREE char *state = setup_state_path(line->home, group.name);
     if (lock < 0 || !database_clear(line, group.name, GROUP_EXTRACT, error) ||
-        !registry_set(line->home, registered_setting(line, group.name), NULL, error))
+        !setup_forget_registration(line->home, group.name, error))
         return false;
     if (unlink(state) != 0 && errno != ENOENT)
         return error_system(error, "cannot remove %s", state);

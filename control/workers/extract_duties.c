@@ -153,7 +153,7 @@ static bool check_registration(struct worker *worker, struct error *error) {
     /* The slot was made before the parameters asked for a load, which a first start plans. */
     if (config->load.enabled && head.trail.identity == 0 && !forget_source(worker, error))
         return false;
-    return registry_set(worker->home, setting, NULL, error);
+    return setup_forget_registration(worker->home, worker->group.name, error);
 }
 
 static void warn_if_long(void *context, const struct open_transaction *transaction) {

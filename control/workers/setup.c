@@ -145,6 +145,14 @@ char *setup_state_path(const struct home *home, const char *group) {
     return home_path(home, "dirchk/%s.source", group);
 }
 
+bool setup_forget_registration(struct home *home, const char *group, struct error *error) {
+    AUTO_FREE char *setting = memory_printf(REGISTERED_SETTING, group);
+    AUTO_FREE char *registered = NULL;
+    return registry_setting(home, setting, &registered, error) &&
+           (registered == NULL || (credentials_delete(home, REGISTERED_DOMAIN, group, error) &&
+                                   registry_set(home, setting, NULL, error)));
+}
+
 static void name_trail(const char *purpose, const char *group, char trail[PATH_MAX]) {
     text_format(trail, PATH_MAX, "./dirdat/%s_%s_", purpose, group);
     for (char *at = strrchr(trail, '/') + 1; *at != '\0'; at++)

@@ -29,6 +29,10 @@ bool setup_keep_checkpoint_table(struct home *home, const char *group,
 char *setup_state_path(const struct home *home, const char *group);
 /* The setting that says which database an Extract was registered on before its first start. */
 #define REGISTERED_SETTING "%s.registered"
+/* The credential store's domain for the logins of such Extracts, which may have no parameters. */
+#define REGISTERED_DOMAIN "registered"
+/* For an Extract that has started, or has lost its slot. */
+bool setup_forget_registration(struct home *home, const char *group, struct error *error);
 /* The local trail of an Extract that names RMTHOST. */
 void setup_own_trail(const char *extract, char trail[PATH_MAX]);
 /* The trail by which an RMTTASK reaches a Replicat. */

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from tests.rig.compare import footprint
 from tests.rig.home import Home, program
 from tests.rig.shell import Shell
 from tests.rig.system import free_port
@@ -138,3 +139,17 @@ def test_a_checkpoint_table_shows_the_checkpoint(shell, source, target):
     assert target.value('SELECT count(*) FROM "My ckpt"') == 1
     shell("STOP rshop\nDELETE rshop")
     assert target.value('SELECT count(*) FROM "My ckpt"') == 0
+
+
+@pytest.mark.parametrize("more", ["", "ADD TRANDATA orders ALLCOLS\nADD EXTRACT eshop, TRANLOG"],
+                         ids=["alone", "added"])
+def test_remove_after_register(shell, source, more):
+    source.execute(ORDERS)
+    before = footprint(source)
+    register = f"DBLOGIN SOURCEDB '{source.uri}'\nREGISTER EXTRACT eshop\n"
+    assert source.password not in shell(f"{register}{more}\nINFO CREDENTIALSTORE")
+    assert footprint(source) != before
+    shell.home.run("remove")
+    assert footprint(source) == before
+    assert "No credentials" in shell("INFO CREDENTIALSTORE")
+    shell(register)
