@@ -10,11 +10,13 @@ void findings_add(struct findings *findings, enum finding_level level, const cha
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    char *hint = arena_text(&findings->arena, remedy);
+    hint_tidy(hint);
     ARRAY_PUSH(findings->items, findings->count) =
         (struct finding){.level = level,
                          .subject = arena_text(&findings->arena, subject),
                          .message = arena_text(&findings->arena, message),
-                         .remedy = arena_text(&findings->arena, remedy)};
+                         .remedy = hint};
 }
 
 void findings_add_error(struct findings *findings, const char *subject, const struct error *error) {

@@ -2,6 +2,7 @@
 
 #include "dataplane/base/memory.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -62,7 +63,17 @@ bool error_hint(struct error *error, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(error->hint, sizeof error->hint, format, arguments);
     va_end(arguments);
+    hint_tidy(error->hint);
     return false;
+}
+
+void hint_tidy(char *hint) {
+    /* A first word with more than letters in it is some program's or setting's name. */
+    size_t letters = strspn(hint, "abcdefghijklmnopqrstuvwxyz"), length = strlen(hint);
+    if (letters > 0 && strchr(" ,:", hint[letters]) != NULL)
+        hint[0] = (char)toupper((unsigned char)hint[0]);
+    if (length > 1 && hint[length - 1] == '.' && hint[length - 2] != '.')
+        hint[length - 1] = '\0';
 }
 
 bool error_wrap(struct error *error, const char *format, ...) {

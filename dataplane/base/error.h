@@ -37,3 +37,7 @@ bool error_wrap(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
     (error_set(error, ERROR_FAILED, __VA_ARGS__), error_hint(error, "%s", hint))
 
 bool error_is_retryable(const struct error *error);
+
+/* Gives a remedy the one form in which all are shown: a capital first, and no closing full stop,
+ * so that a command at its end can be copied. error_hint does this by itself. */
+void hint_tidy(char *hint);

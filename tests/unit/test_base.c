@@ -81,7 +81,9 @@ static void errors_gather_context(void **state UNUSED) {
     error_hint(&error, "free some");
     assert_fails(error_wrap(&error, "group %d", 1), &error, ERROR_NO_SPACE,
                  "group 1: cannot write f: No space left on device");
-    assert_string_equal(error.hint, "free some");
+    assert_string_equal(error.hint, "Free some");
+    error_hint(&error, "pg_dump is missing. Install it.");
+    assert_string_equal(error.hint, "pg_dump is missing. Install it");
     assert_true(error_is_retryable(&error));
 }
 

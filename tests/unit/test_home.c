@@ -103,7 +103,7 @@ static void requests_carry_large_bodies_and_errors_down_long_paths(UNUSED void *
     json_auto_t *reply = home_ask(home, "G", request, 0, &error);
     assert_true(json_equal(request, reply));
     assert_fails(home_tell(home, "G", "other", 0, &error), &error, ERROR_FAILED, "bad ? name");
-    assert_string_equal(error.hint, "the remedy");
+    assert_string_equal(error.hint, "The remedy");
     request_server_close(server);
     assert_fails(home_tell(home, "G", "echo", 0, &error), &error, ERROR_TRANSIENT, "not running");
 }
