@@ -197,6 +197,7 @@ def test_an_administrators_week(sites, source, target, cleanup):
     assert position(far, "rshop") == place
     far("START rshop")
     near.home.wait()
+    far(f"STOP rshop\nDBLOGIN SOURCEDB '{target.uri}'\nDELETE CHECKPOINTTABLE public.ckpt !")
     assert row_differences(source, target) == []
 
     for site, database in (near, source), (far, target):
