@@ -42,7 +42,7 @@ static void draw_sparkline(struct canvas *canvas, enum ink ink, const json_t *hi
                            const char *name, const char *figure, bool is_lag) {
     static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     static const char *const marks[] = {"_", ".", ":", "-", "=", "+", "*", "#"};
-    size_t count = json_array_size(history);
+    size_t levels = COUNT_OF(blocks), count = json_array_size(history);
     size_t first = count - MIN(count, (size_t)MAX(canvas->width - SPARK_MARGIN, 1));
     double values[HISTORY_LIMIT], peak = 0;
     for (size_t i = first; i < count; i++) {
@@ -53,7 +53,7 @@ static void draw_sparkline(struct canvas *canvas, enum ink ink, const json_t *hi
     buffer_printf(&line, is_lag ? "  lag, peak %12.3f s     " : "  rows/s, peak %11.0f     ", peak);
     double scale = MAX(peak, is_lag ? CALM_LAG : 1);
     for (size_t i = first; i < count; i++) {
-        size_t level = MIN((size_t)(values[i] / scale * COUNT_OF(blocks)), COUNT_OF(blocks) - 1);
+        size_t level = MIN((size_t)(values[i] / scale * (double)levels), levels - 1);
         buffer_put_text(&line, (canvas->blocks ? blocks : marks)[level]);
     }
     draw(canvas, ink, buffer_text(&line));

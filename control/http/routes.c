@@ -71,6 +71,13 @@ static bool matches(const char *pattern, const char *path, const char **name, si
     return *length > 0 && strcmp(gap + strlen(NAME), *name + *length) == 0;
 }
 
+/* A decoded NUL would cut the name short, so that it named something else. */
+static char *decode(const char *name, size_t length) {
+    AUTO_FREE char *encoded = memory_printf("%.*s", (int)length, name);
+    return strstr(encoded, "%00") != NULL ? memory_text(encoded)
+                                          : evhttp_uridecode(encoded, 0, NULL);
+}
+
 static const struct route *find_route(struct exchange *exchange, struct error *error) {
     const char *method = strcmp(exchange->method, "HEAD") == 0 ? "GET" : exchange->method, *name;
     size_t length = 0;
@@ -84,11 +91,7 @@ static const struct route *find_route(struct exchange *exchange, struct error *e
             error_set(error, ERROR_USAGE, "this path does not take %s", method);
             continue;
         }
-        AUTO_FREE char *encoded = name != NULL ? strndup(name, length) : NULL;
-        /* A decoded NUL would cut the name short, so that it named something else. */
-        if (encoded != NULL)
-            exchange->name = strstr(encoded, "%00") != NULL ? memory_text(encoded)
-                                                            : evhttp_uridecode(encoded, 0, NULL);
+        exchange->name = name != NULL ? decode(name, length) : NULL;
         exchange->status = 0;
         return route;
     }

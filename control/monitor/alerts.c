@@ -40,14 +40,15 @@ static const char *alert_kind(const struct logged_event *event) {
     }
 }
 
-static void run_command(struct alerts *alerts, char *command, const struct logged_event *event) {
+static void run_command(struct alerts *alerts, const char *command,
+                        const struct logged_event *event) {
     json_auto_t *alert =
         json_pack("{s:i,s:s,s:o,s:s}", "version", 1, "alert", alert_kind(event), "home",
                   request_text(home_folder(alerts->home)), "instance", home_instance(alerts->home));
     json_object_update_new(alert, events_describe(event));
     AUTO_FREE char *text = json_dumps(alert, 0);
     AUTO_FREE char *line = memory_printf("%s\n", text);
-    struct child child = {.words = (char *[]){"/bin/sh", "-c", command, NULL},
+    struct child child = {.words = (char *[]){"/bin/sh", "-c", (char *)command, NULL},
                           .folder = home_folder(alerts->home),
                           .input = line,
                           .patience = COMMAND_PATIENCE,
