@@ -43,9 +43,9 @@ struct outlet {
     void *pulse_context;
 };
 
-#define EACH_BRANCH(branch, outlet)                                                                \
+#define EACH_BRANCH(outlet)                                                                        \
     for (struct branch *branch = (outlet)->branches;                                               \
-         (branch) < (outlet)->branches + (outlet)->options.trail_count; (branch)++)
+         branch < (outlet)->branches + (outlet)->options.trail_count; branch++)
 
 static bool wait_for_disk(void *context, struct error *error) {
     struct outlet *outlet = context;
@@ -101,7 +101,7 @@ struct outlet *outlet_new(const struct outlet_options *options) {
     outlet->catalog = catalog_new();
     outlet->branches = memory_zeroed(options->trail_count, sizeof *outlet->branches);
     outlet->writers = epoll_create1(EPOLL_CLOEXEC);
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         branch->trail = options->trails[branch - outlet->branches];
         struct mark end = trail_writer_end(branch->trail.writer);
         branch->position = end.source;
@@ -132,7 +132,7 @@ struct outlet *outlet_new(const struct outlet_options *options) {
 }
 
 void outlet_free(struct outlet *outlet) {
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         trail_builder_free(branch->builder);
         mapper_free(branch->mapper);
     }
@@ -154,7 +154,7 @@ void outlet_on_wait(struct outlet *outlet, void (*pulse)(void *context), void *c
 
 struct source_position outlet_position(const struct outlet *outlet) {
     struct source_position least = outlet->branches[0].position;
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         if (source_position_compare(branch->position, least) < 0)
             least = branch->position;
     }
@@ -167,7 +167,7 @@ void outlet_begin(struct outlet *outlet, const struct transaction *transaction) 
     outlet->open_rows = 0;
     outlet->begun++;
     outlet->transaction = *transaction;
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         mapper_begin(branch->mapper, &outlet->transaction, (struct trail_position){0});
         branch->skipping =
             !outlet->own && source_position_compare(transaction->position, branch->position) < 0;
@@ -184,7 +184,7 @@ void outlet_begin_own(struct outlet *outlet) {
 
 bool outlet_add(struct outlet *outlet, const struct record *record, struct error *error) {
     outlet->counting = NULL;
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         if (!branch->skipping && !mapper_map(branch->mapper, record, error))
             return false;
     }
@@ -200,7 +200,7 @@ bool outlet_commit(struct outlet *outlet, struct source_position resume, struct 
         outlet->rows += outlet->open_rows;
         outlet->transactions += outlet->open_rows > 0;
     }
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         branch->position = later(branch->position, resume);
         if (!branch->skipping && !trail_builder_commit(branch->builder, branch->position, error))
             return false;
@@ -212,14 +212,14 @@ bool outlet_commit(struct outlet *outlet, struct source_position resume, struct 
 
 void outlet_advance(struct outlet *outlet, struct source_position resume, int64_t time) {
     outlet->time = time;
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         branch->position = later(branch->position, resume);
         trail_builder_advance(branch->builder, branch->position, time);
     }
 }
 
 bool outlet_pending(const struct outlet *outlet) {
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         if (trail_builder_pending(branch->builder))
             return true;
     }
@@ -227,7 +227,7 @@ bool outlet_pending(const struct outlet *outlet) {
 }
 
 bool outlet_seal(struct outlet *outlet, bool heartbeat, struct error *error) {
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         if ((heartbeat || trail_builder_pending(branch->builder)) &&
             !trail_builder_seal(branch->builder, error))
             return false;
@@ -236,14 +236,14 @@ bool outlet_seal(struct outlet *outlet, bool heartbeat, struct error *error) {
 }
 
 void outlet_roll(struct outlet *outlet, bool new_epoch) {
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         trail_builder_roll(branch->builder, new_epoch);
     }
 }
 
 bool outlet_poll(struct outlet *outlet, struct error *error) {
     struct trail_position before = outlet->branches[0].durable.trail;
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         if (!trail_writer_durable(branch->trail.writer, &branch->durable, error))
             return false;
     }
@@ -262,7 +262,7 @@ bool outlet_poll(struct outlet *outlet, struct error *error) {
 
 struct source_position outlet_durable(const struct outlet *outlet) {
     struct source_position least = outlet->branches[0].durable.source;
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         if (source_position_compare(branch->durable.source, least) < 0)
             least = branch->durable.source;
     }
@@ -270,7 +270,7 @@ struct source_position outlet_durable(const struct outlet *outlet) {
 }
 
 bool outlet_settled(const struct outlet *outlet) {
-    EACH_BRANCH (branch, outlet) {
+    EACH_BRANCH (outlet) {
         struct mark end = trail_writer_end(branch->trail.writer);
         if (trail_position_compare(branch->durable.trail, end.trail) != 0)
             return false;

@@ -161,6 +161,19 @@ def test_map_renames_and_ddlerror(instance, source, target):
     assert exists(target, "wanted") and not exists(target, "unwanted")
 
 
+def test_a_new_table_can_be_filtered_from_its_first_row(instance, source, target):
+    instance.start().wait()
+    instance.stop()
+    parameters = instance.sender.path / "dirprm/estrait.prm"
+    parameters.write_text(parameters.read_text().replace("TABLE *.*;", "TABLE *.*, WHERE (v > 0);"))
+    instance.start().wait()
+    source.execute("""
+        CREATE TABLE item (id int PRIMARY KEY, v int); INSERT INTO item VALUES (1, 1), (2, 0);
+        UPDATE item SET v = 1 - v; CREATE TABLE copy AS SELECT id, id - 1 AS v FROM item""")
+    instance.wait()
+    assert target.rows("TABLE item UNION ALL TABLE copy") == [(2, 1), (2, 1)]
+
+
 @pytest.mark.parametrize("known", [True, False], ids=["role on target", "role missing"])
 def test_a_source_user_gains_nothing(instance, source, target, known):
     user = source.create_role("builder")

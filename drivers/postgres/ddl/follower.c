@@ -1,5 +1,6 @@
 #include "drivers/postgres/ddl/follower.h"
 
+#include "dataplane/flow/clauses.h"
 #include "drivers/postgres/identity.h"
 #include "drivers/postgres/sql.h"
 #include "drivers/triggers_sql.h"
@@ -60,18 +61,25 @@ static char *enrol_sql(const struct endpoint *source) {
     const struct selection *selection = &source->selection;
     AUTO_BUFFER included = {0};
     AUTO_BUFFER excluded = {0};
-    for (size_t i = 0; i < selection->rule_count; i++)
-        put_pattern(&included, &selection->rules[i].source);
+    AUTO_BUFFER filtered = {0};
+    for (size_t i = 0; i < selection->rule_count; i++) {
+        const struct table_rule *rule = &selection->rules[i];
+        put_pattern(&included, &rule->source);
+        if (rule->switches.update_befores ||
+            (rule->clauses != NULL && rule->clauses->filter_count > 0))
+            put_pattern(&filtered, &rule->source);
+    }
     for (size_t i = 0; i < selection->excluded_count; i++)
         put_pattern(&excluded, &selection->excluded[i]);
     struct owner_name owner = owner_name(source);
     return sql_make(
         "INSERT INTO strait.followers AS f"
-        " VALUES (%L, ARRAY[%s]::text[], ARRAY[%s]::text[], %s) ON CONFLICT (owner)"
+        " VALUES (%L, ARRAY[%s]::text[], ARRAY[%s]::text[], ARRAY[%s]::text[], %s)"
+        " ON CONFLICT (owner)"
         " DO UPDATE SET included = excluded.included, left_out = excluded.left_out,"
-        "   whole = excluded.whole WHERE f <> excluded;"
+        "   filtered = excluded.filtered, whole = excluded.whole WHERE f <> excluded;"
         "SELECT strait.publish_events(%L); COMMIT",
-        owner.text, buffer_text(&included), buffer_text(&excluded),
+        owner.text, buffer_text(&included), buffer_text(&excluded), buffer_text(&filtered),
         selection_is_whole(selection) ? "true" : "false", owner.text);
 }
 

@@ -15,6 +15,7 @@ CREATE TABLE strait.followers (
     owner text PRIMARY KEY,
     included text[] NOT NULL, -- pairs of regular expressions: schema, table
     left_out text[] NOT NULL,
+    filtered text[] NOT NULL, -- these need whole old rows even if they have a key
     whole boolean NOT NULL    -- it takes every table
 );
 
@@ -107,7 +108,11 @@ DECLARE
                               AND a.attnum = ANY (i.indkey) AND a.attgenerated <> ''));
     virtual boolean = EXISTS (SELECT FROM pg_attribute
                               WHERE attrelid = target AND attgenerated = 'v' AND NOT attisdropped);
+    filtered boolean = EXISTS (SELECT FROM strait.followers f, strait.names(target)
+                               WHERE strait.matches(f.filtered, schema_name, table_name)
+                                  OR strait.matches(f.filtered, root_schema, root_name));
 BEGIN
+    keyed = keyed AND (virtual OR NOT filtered);
     IF identity = 'f' AND ours AND (keyed OR virtual) THEN
         DELETE FROM strait.identities WHERE relation = target;
         EXECUTE format('ALTER TABLE ONLY %s REPLICA IDENTITY DEFAULT', target::regclass);
