@@ -14,8 +14,8 @@ struct stretch {
 bool stretch_list(struct home *home, struct group_list *readers, struct error *error);
 
 /* Request handlers, whose context is the stretch. */
-json_t *stretch_ask_source(void *stretch, json_t *request, struct error *error);
-json_t *stretch_ask_target(void *stretch, json_t *request, struct error *error);
+json_t *stretch_ask_source(void *context, json_t *request, struct error *error);
+json_t *stretch_ask_target(void *context, json_t *request, struct error *error);
 
 /* Waits until the target has all that the source had committed, and no load is unfinished. With
  * `mending`, the trail holds a reload, so a Replicat that has abended is started once more. */

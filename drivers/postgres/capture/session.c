@@ -4,6 +4,7 @@
 #include "dataplane/base/log.h"
 #include "drivers/postgres/capture/continuity.h"
 #include "drivers/postgres/capture/first_start.h"
+#include "drivers/postgres/capture/oversize.h"
 #include "drivers/postgres/capture/stream.h"
 #include "drivers/postgres/ddl/follower.h"
 #include "drivers/postgres/ddl/reader.h"
@@ -230,6 +231,8 @@ static bool run_capture(struct capture *capture, struct error *error) {
         finish(capture);
     else if (error_has_state(error, "42704"))
         continuity_check_publication(capture->catalog, capture->job.source, 0, error);
+    else
+        oversize_explain(capture->catalog, error);
     return stopped;
 }
 
