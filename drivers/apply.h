@@ -40,6 +40,10 @@ struct apply_driver {
     /* The position stored in the target; zeroed if there is none. Records are given from here. */
     struct mark (*checkpoint)(const struct apply *apply);
 
+    /* Comes before a transaction whose origin or source is not its predecessor's. An `echo` is not
+     * to be applied: the target has it by another path. NULL where there are no other paths. */
+    bool (*admit)(struct apply *apply, const struct transaction *transaction, bool *echo,
+                  struct error *error);
     /* `spans`: the transaction may be large, or be abandoned. */
     bool (*begin)(struct apply *apply, const struct transaction *transaction, bool spans,
                   struct error *error);

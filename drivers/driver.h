@@ -6,6 +6,7 @@
 #include "dataplane/base/mark.h"
 #include "dataplane/base/request.h"
 #include "dataplane/flow/ddl_rules.h"
+#include "dataplane/flow/peering.h"
 
 /* One group's side of a replication. The caller owns the strings. */
 struct endpoint {
@@ -15,6 +16,7 @@ struct endpoint {
     struct selection selection;
     struct ddl_rules ddl;
     struct table_pattern checkpoint_table; /* a Replicat's, without wildcards; or NULLs */
+    struct peering peering;
 };
 
 enum finding_level {

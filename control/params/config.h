@@ -4,6 +4,7 @@
 
 #include "control/params/problems.h"
 #include "dataplane/flow/ddl_rules.h"
+#include "dataplane/flow/peering.h"
 
 enum config_kind {
     CONFIG_MANAGER,
@@ -167,6 +168,7 @@ struct config {
     struct report_config report;
     struct discard_config discard;
     struct ddl_rules ddl;
+    struct peering peering;
     bool end_at_runtime; /* END RUNTIME: stops on reaching the moment at which it started */
     struct table_pattern checkpoint_table; /* of GLOBALS; NULLs for what is not given */
     struct manager_config manager;

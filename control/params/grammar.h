@@ -121,6 +121,7 @@ keyword_reader read_remote_host, read_trail, read_remote_task, read_initial_load
 keyword_reader read_encryption;
 keyword_reader read_tuning, read_commit_wait;
 keyword_reader read_ddl, read_ddl_error, read_sequences;
+keyword_reader read_replicates, read_tag, read_excluded_tag;
 keyword_reader read_http, read_autostart, read_autorestart, read_purge, read_access_rule;
 keyword_reader read_rule, read_exclusion, read_wildcards_only, read_error_rule;
 

@@ -297,12 +297,14 @@ KEYWORD_READER(read_batching) {
 
 /* The options of TRANLOGOPTIONS and DBOPTIONS that would change which rows arrive, or how. */
 const struct keyword capture_options[] = {
-    {"EXCLUDEUSER EXCLUDEUSERID EXCLUDETAG EXCLUDETRANS INCLUDETAG FILTERTABLE",
-     UNAVAILABLE("capture cannot leave out transactions by user, tag or table")},
+    {"EXCLUDETAG FILTERTABLE", read_excluded_tag},
+    {"EXCLUDEUSER EXCLUDEUSERID EXCLUDETRANS INCLUDETAG", pass_rest,
+     UNAVAILABLE("no change goes in a loop without it; see EXCLUDETAG and IGNOREREPLICATES")},
     {0},
 };
 
 const struct keyword database_options[] = {
+    {"SETTAG", read_tag, .scopes = IN_REPLICAT},
     {"NOSUPPRESSTRIGGERS",
      UNAVAILABLE("use ALTER TABLE ... ENABLE ALWAYS TRIGGER on the target instead")},
     {"EMPTYLOBSTRING", UNAVAILABLE("values are applied as they are")},
@@ -311,16 +313,20 @@ const struct keyword database_options[] = {
 
 KEYWORD_READER(read_tuning) {
     struct phrase *phrase = &parser->phrase;
-    struct match match;
-    for (struct phrase ahead = *phrase; !phrase_at_end(&ahead); phrase_next(&ahead)) {
-        if (keyword_find(keyword->options, phrase_peek(&ahead), &match)) {
-            *phrase = ahead;
-            return parse_keyword(parser, keyword->options, "option", field) &&
-                   pass_rest(parser, keyword, field);
-        }
+    struct match match, parameter = parser->match;
+    bool known = false;
+    if (phrase_at_end(phrase))
+        return phrase_expected(phrase, "an option");
+    while (!phrase_at_end(phrase)) {
+        if (!keyword_find(keyword->options, phrase_peek(phrase), &match))
+            phrase_next(phrase);
+        else if (!(known = parse_keyword(parser, keyword->options, "option", field)))
+            return false;
     }
-    return (!phrase_at_end(phrase) || phrase_expected(phrase, "an option")) &&
-           pass_rest(parser, keyword, field);
+    if (!known)
+        parser_report(parser, SEVERITY_NOTICE, "%s has no effect: it tunes other databases",
+                      parameter.name);
+    return true;
 }
 
 KEYWORD_READER(read_encryption) {

@@ -1,5 +1,6 @@
 #include "control/workers/guard.h"
 #include "control/workers/policy.h"
+#include "dataplane/trail/note.h"
 
 #include <stdatomic.h>
 
@@ -96,12 +97,15 @@ void delivery_free(struct delivery *delivery) {
     free((char *)delivery->discards.path);
     free(delivery->discarded);
     free(delivery->sources);
+    buffer_free(&delivery->path);
     free(delivery);
 }
 
 void delivery_attach(struct delivery *delivery, struct apply *apply) {
     const struct worker *worker = delivery->worker;
     delivery->apply = apply;
+    delivery->path.size = 0;
+    delivery->echo = false;
     delivery->discards.waiting.size = delivery->discarded_count = 0;
     if (delivery->guard != NULL)
         guard_reset(delivery->guard);
@@ -129,11 +133,30 @@ bool delivery_obey_stop(struct delivery *delivery, struct error *error) {
     return true;
 }
 
+static bool admit(struct delivery *delivery, const struct transaction *transaction,
+                  struct error *error) {
+    struct buffer *path = &delivery->path;
+    struct scan last = scan_over(path->data, path->size);
+    if (delivery->driver->admit == NULL ||
+        (path->size > 0 && strcmp(scan_string(&last), transaction->origin) == 0 &&
+         strcmp(scan_string(&last), transaction->source) == 0))
+        return true;
+    path->size = 0;
+    buffer_put_string(path, transaction->origin);
+    buffer_put_string(path, transaction->source);
+    return delivery_pause(delivery, error) &&
+           delivery->driver->admit(delivery->apply, transaction, &delivery->echo, error);
+}
+
 bool delivery_give(struct delivery *delivery, struct trail_feed *feed, const struct record *record,
                    struct error *error) {
     struct guard *guard = delivery->guard;
     if (record->kind == RECORD_COMMIT)
         return delivery_reach(delivery, trail_feed_mark(feed), error);
+    if (record->kind == RECORD_BEGIN && !admit(delivery, trail_feed_transaction(feed), error))
+        return false;
+    if (delivery->echo || note_is(record, NOTE_SOURCE))
+        return true;
     if (record->kind != RECORD_BEGIN)
         return guard != NULL ? guard_add(guard, record, error)
                              : mapper_map(delivery->mapper, record, error);
@@ -158,6 +181,8 @@ bool delivery_pause(struct delivery *delivery, struct error *error) {
 }
 
 bool delivery_abandon(struct delivery *delivery, struct error *error) {
+    if (delivery->echo)
+        return true;
     delivery_attach(delivery, delivery->apply);
     return delivery->driver->abandon(delivery->apply, error);
 }

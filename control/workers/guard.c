@@ -266,6 +266,7 @@ static bool drain(struct guard *guard, struct error *error) {
 
 static const struct origin *copy_origin(struct arena *arena, struct origin origin) {
     origin.transaction.origin = arena_text(arena, origin.transaction.origin);
+    origin.transaction.source = arena_text(arena, origin.transaction.source);
     return (const void *)arena_copy(arena, &origin, sizeof origin);
 }
 

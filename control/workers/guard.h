@@ -11,6 +11,8 @@ struct delivery {
     struct apply *apply;
     struct mapper *mapper;
     struct guard *guard; /* NULL if every error abends */
+    struct buffer path;  /* the origin and source that were last admitted; empty if none was */
+    bool echo;           /* that path's transactions are left out */
     struct discards discards;
     struct trail_position position; /* of the transaction being mapped */
     const struct table **sources;   /* by the number of the target table */

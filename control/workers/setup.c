@@ -137,6 +137,7 @@ bool setup_endpoint(struct home *home, const struct group *group, struct config 
         .group = group->name,
         .selection = setup_selection(config),
         .ddl = config->ddl,
+        .peering = config->peering,
     };
     return find_checkpoint_table(home, &config->arena, endpoint, error);
 }

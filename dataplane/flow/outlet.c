@@ -32,6 +32,7 @@ struct outlet {
     struct branch *branches;
     int writers; /* an epoll set */
     int64_t time;
+    const char *source;
     bool own;
     const struct branch *counting; /* the first that took the record being added */
     struct transaction transaction;
@@ -161,18 +162,24 @@ struct source_position outlet_position(const struct outlet *outlet) {
     return least;
 }
 
+void outlet_name_source(struct outlet *outlet, const char *source) {
+    outlet->source = source;
+}
+
 void outlet_begin(struct outlet *outlet, const struct transaction *transaction) {
     outlet->own = transaction->xid == 0;
     outlet->time = transaction->time;
     outlet->open_rows = 0;
     outlet->begun++;
     outlet->transaction = *transaction;
+    if (outlet->source != NULL)
+        outlet->transaction.source = outlet->source;
     EACH_BRANCH (outlet) {
         mapper_begin(branch->mapper, &outlet->transaction, (struct trail_position){0});
         branch->skipping =
             !outlet->own && source_position_compare(transaction->position, branch->position) < 0;
         if (!branch->skipping)
-            trail_builder_begin(branch->builder, transaction);
+            trail_builder_begin(branch->builder, &outlet->transaction);
     }
 }
 

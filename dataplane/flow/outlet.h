@@ -37,7 +37,10 @@ void outlet_on_wait(struct outlet *outlet, void (*pulse)(void *context), void *c
 /* Where capture goes on: every trail has been given all commits before it. */
 struct source_position outlet_position(const struct outlet *outlet);
 
+/* Every transaction from now on names this as its source. It is borrowed. */
+void outlet_name_source(struct outlet *outlet, const char *source);
 void outlet_begin(struct outlet *outlet, const struct transaction *transaction);
+
 /* Starts a transaction of Strait's own, at the current position. */
 void outlet_begin_own(struct outlet *outlet);
 bool outlet_add(struct outlet *outlet, const struct record *record, struct error *error);

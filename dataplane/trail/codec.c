@@ -50,6 +50,7 @@ void record_encode_begin(struct buffer *out, const struct transaction *transacti
         put_difference(out, position_half(&transaction->position, half),
                        position_half(&previous->position, half));
     buffer_put_string(out, transaction->origin);
+    buffer_put_string(out, transaction->source != NULL ? transaction->source : "");
     close_record(out, start);
 }
 
@@ -62,8 +63,11 @@ static void decode_begin(struct record_codec *codec, struct scan *scan) {
         memcpy(transaction->position.bytes + 8 * half, &big, sizeof big);
     }
     codec->origin.size = 0;
+    buffer_put_string(&codec->origin, scan_string(scan));
+    size_t origin_size = codec->origin.size;
     buffer_put_text(&codec->origin, scan_string(scan));
     transaction->origin = buffer_text(&codec->origin);
+    transaction->source = transaction->origin + origin_size;
 }
 
 static void put_row(struct buffer *out, const struct value *row, size_t count) {

@@ -61,8 +61,11 @@ struct token {
 };
 
 struct transaction {
-    uint64_t xid;       /* 0 for Strait's own: loads and notes */
-    const char *origin; /* the node where it first ran, or "" for the source itself */
+    uint64_t xid; /* 0 for Strait's own: loads and notes */
+    /* The Extracts that it passed before it reached the source, first to last and with commas
+     * between; "" if it first ran there. */
+    const char *origin;
+    const char *source; /* the Extract that wrote it here, in the same form; NULL is "" */
     struct source_position position;
     int64_t time; /* of the original commit */
 };

@@ -29,8 +29,11 @@ static bool add_transaction(struct trail_builder *builder, struct catalog *catal
         {RECORD_DELETE, items, .before = key},
         {RECORD_ROWS, items, .text = "1\tx\\ty\n2\t\\N\n", .size = 12, .row_count = 2},
     };
-    struct transaction transaction = {
-        (uint64_t)number, "", {{0, 0, 0, 0, 0, 0, 0, (uint8_t)number}}, START + number * MINUTE};
+    struct transaction transaction = {(uint64_t)number,
+                                      "",
+                                      "",
+                                      {{0, 0, 0, 0, 0, 0, 0, (uint8_t)number}},
+                                      START + number * MINUTE};
     trail_builder_begin(builder, &transaction);
     for (size_t i = 0; i < COUNT_OF(records); i++)
         if (!trail_builder_add(builder, &records[i], error))

@@ -1,6 +1,7 @@
 #include "drivers/postgres/apply/ledger.h"
 
 #include "drivers/postgres/identity.h"
+#include "drivers/postgres/peers/origin.h"
 #include "drivers/postgres/sql.h"
 
 static const char definition[] =
@@ -58,6 +59,16 @@ struct connection *target_connect(const struct endpoint *target, const struct st
                               " WHERE current_setting('session_replication_role') <> 'replica'");
     if ((*replica || error_has_state(error, "42501")) &&
         connection_run(connection, error, bulk ? bulk_settings : apply_settings))
+        return connection;
+    connection_close(connection);
+    return NULL;
+}
+
+struct connection *target_connect_helper(const struct endpoint *target, const struct stop *stop,
+                                         struct error *error) {
+    bool replica;
+    struct connection *connection = target_connect(target, stop, true, &replica, error);
+    if (connection == NULL || origin_lend(connection, target, error))
         return connection;
     connection_close(connection);
     return NULL;
@@ -170,6 +181,7 @@ bool ledger_remove(const struct endpoint *target, struct error *error) {
         owner.text);
     AUTO_FREE char *sql = sql_make("DO %L", body);
     return connection != NULL && lock_owner(connection, owner.text, error) &&
+           origin_remove(connection, target, error) &&
            checkpoint_table_forget(connection, target, error) && schema_begin(connection, error) &&
            connection_run(connection, error, sql) && connection_run(connection, error, "COMMIT") &&
            identity_restore(connection, 0, error) && schema_begin(connection, error) &&

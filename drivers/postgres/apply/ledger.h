@@ -18,6 +18,9 @@ struct ledger {
  * not take the replica role. */
 struct connection *target_connect(const struct endpoint *target, const struct stop *stop, bool bulk,
                                   bool *replica, struct error *error);
+/* Connects for loading beside a Replicat's main session, so that what it writes has an origin. */
+struct connection *target_connect_helper(const struct endpoint *target, const struct stop *stop,
+                                         struct error *error);
 
 /* Waits until no earlier session of this owner is left that could still commit, then reads. */
 bool ledger_open(struct ledger *ledger, struct connection *connection,

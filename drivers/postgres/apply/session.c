@@ -16,6 +16,7 @@
 #include "drivers/postgres/ddl/sequences.h"
 #include "drivers/postgres/lsn.h"
 #include "drivers/postgres/verify/point.h"
+#include "drivers/postgres/peers/origin.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -30,6 +31,7 @@ struct apply {
     int bell;
     struct connection *connection;
     struct ledger ledger;
+    struct origin origin;
     struct executor *executor;
     struct batch *batch;
     struct intake *intake;
@@ -65,6 +67,7 @@ static void close_apply(struct apply *apply) {
     intake_close(apply->intake);
     executor_free(apply->executor);
     batch_free(apply->batch);
+    origin_close(&apply->origin);
     connection_close(apply->connection);
     close(apply->bell);
     free(apply);
@@ -77,7 +80,8 @@ static struct apply *open_apply(const struct apply_job *job, struct error *error
     bool replica;
     apply->connection = target_connect(job->target, job->stop, false, &replica, error);
     if (apply->connection != NULL &&
-        ledger_open(&apply->ledger, apply->connection, job->target, error)) {
+        ledger_open(&apply->ledger, apply->connection, job->target, error) &&
+        origin_open(&apply->origin, apply->connection, job->target, error)) {
         apply->executor = executor_new(apply->connection, &apply->job, apply->bell);
         apply->batch = batch_new(apply->connection, apply->executor, &apply->job, replica);
         apply->mark = apply->stored = apply->shown = apply->ledger.checkpoint;
@@ -102,6 +106,7 @@ static bool commit(struct apply *apply, struct error *error) {
         if (!intake_prepare_commit(apply->intake, &apply->mark, error))
             return false;
         ledger_save(&apply->ledger, batch_script(apply->batch), &apply->mark);
+        origin_date(&apply->origin, batch_script(apply->batch), apply->mark.time);
         if (!batch_commit(apply->batch, &apply->mark, intake_is_loading(apply->intake), error))
             return false;
         apply->stored = apply->shown = apply->mark;
@@ -296,6 +301,20 @@ static bool flush(struct apply *apply, struct error *error) {
     return commit(apply, error) && executor_wait(apply->executor, error);
 }
 
+/* A target transaction has one origin, so a batch ends where the path changes. */
+static bool admit(struct apply *apply, const struct transaction *transaction, bool *echo,
+                  struct error *error) {
+    char path[ORIGIN_NAME_SIZE];
+    origin_path(transaction, path);
+    if (!ledger_install(&apply->ledger, apply->connection, error) ||
+        (!origin_knows(&apply->origin, path) && !executor_wait(apply->executor, error)) ||
+        !origin_is_echo(&apply->origin, path, echo, error))
+        return false;
+    return *echo || strcmp(path, apply->origin.path) == 0 ||
+           ((batch_is_empty(apply->batch) || commit(apply, error)) &&
+            executor_wait(apply->executor, error) && origin_switch(&apply->origin, path, error));
+}
+
 static bool describe(struct apply *apply, const struct table *named, const struct table **found,
                      struct error *error) {
     return executor_wait(apply->executor, error) &&
@@ -368,6 +387,7 @@ const struct apply_driver postgres_apply = {
     .open = open_apply,
     .close = close_apply,
     .checkpoint = checkpoint,
+    .admit = admit,
     .begin = begin,
     .add = add,
     .reach = reach,

@@ -3,6 +3,7 @@
 #include "dataplane/base/map.h"
 #include "drivers/postgres/capture/spool.h"
 #include "drivers/postgres/lsn.h"
+#include "drivers/postgres/peers/origin.h"
 
 #define PULSE_BYTES (4 * MIB)
 
@@ -18,8 +19,8 @@ struct pgoutput {
     struct map descriptions; /* tables by their Relation message, which the server often repeats */
 
     struct transaction transaction;
-    char origin[512];
-    bool inside;
+    char origin[ORIGIN_NAME_SIZE];
+    bool inside, left_out;
 
     struct spool **spools;
     size_t spool_count;
@@ -157,11 +158,11 @@ static bool take_change(struct pgoutput *parser, enum record_kind kind, struct s
     if (message->failed || (kind == RECORD_DELETE ? change.before : change.after) == NULL)
         return malformed(error);
     if (strcmp(change.table->schema, "strait") != 0)
-        return outlet_add(parser->options.outlet, &change, error);
+        return parser->left_out || outlet_add(parser->options.outlet, &change, error);
     /* DDL can move a table under another root without changing its Relation message. */
     map_free(&parser->descriptions);
     arena_reset(&parser->messages);
-    return kind != RECORD_INSERT ||
+    return kind != RECORD_INSERT || parser->left_out ||
            parser->options.take_event(parser->options.context, &change, error);
 }
 
@@ -173,7 +174,7 @@ static bool take_truncate(struct pgoutput *parser, struct scan *message, struct 
         struct record truncate = {.kind = RECORD_TRUNCATE, .table = scan_table(parser, message)};
         if (truncate.table == NULL || !parser->inside)
             return malformed(error);
-        if (strcmp(truncate.table->schema, "strait") != 0 &&
+        if (strcmp(truncate.table->schema, "strait") != 0 && !parser->left_out &&
             !outlet_add(parser->options.outlet, &truncate, error))
             return false;
     }
@@ -192,6 +193,7 @@ static bool begin(struct pgoutput *parser, uint32_t xid, uint64_t lsn, int64_t t
         return false;
     parser->inside = true;
     parser->origin[0] = '\0';
+    parser->left_out = false;
     parser->transaction = (struct transaction){
         .xid = xid, .origin = parser->origin, .position = lsn_position(lsn), .time = time};
     outlet_begin(parser->options.outlet, &parser->transaction);
@@ -222,7 +224,8 @@ static bool take_content(struct pgoutput *parser, uint8_t kind, struct scan *mes
     case 'O':
         /* It comes before the first record, and so before the BEGIN is written. */
         scan_big(message, 8);
-        text_format(parser->origin, sizeof parser->origin, "%s", scan_string(message));
+        parser->left_out =
+            !origin_read(parser->options.source, scan_string(message), parser->origin);
         return true;
     case 'Y':
         return true;

@@ -8,6 +8,7 @@
 #define POSTGRES_EPOCH INT64_C(946684800000000)
 
 struct pgoutput_options {
+    const struct endpoint *source;
     struct outlet *outlet;
     const char *spool_folder;
     void *context;

@@ -2,6 +2,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+#include "dataplane/trail/note.h"
 #include "drivers/postgres/capture/continuity.h"
 #include "drivers/postgres/capture/first_start.h"
 #include "drivers/postgres/capture/oversize.h"
@@ -10,6 +11,7 @@
 #include "drivers/postgres/ddl/reader.h"
 #include "drivers/postgres/lsn.h"
 #include "drivers/postgres/verify/desk.h"
+#include "drivers/postgres/peers/origin.h"
 
 #include <poll.h>
 
@@ -21,6 +23,7 @@ struct capture {
     struct capture_job job;
     struct connection *catalog;
     struct stream stream;
+    struct hop hop;
     struct loader *loader;
     struct ddl_reader *ddl;
     struct point *point;
@@ -79,6 +82,16 @@ static void close_capture(struct capture *capture) {
     free(capture);
 }
 
+static bool begin_trail(const struct capture_job *job, uint64_t start, struct error *error) {
+    outlet_advance(job->outlet, lsn_position(start), counters_source_clock(job->counters));
+    if (job->load.enabled)
+        return true;
+    struct record note = note_make(NOTE_SOURCE, NULL, NULL, 0);
+    outlet_begin_own(job->outlet);
+    return outlet_add(job->outlet, &note, error) &&
+           outlet_commit(job->outlet, lsn_position(start), error);
+}
+
 static bool connect_source(struct capture *capture, struct source_state *state, bool *first,
                            struct error *error) {
     const struct capture_job *job = &capture->job;
@@ -102,9 +115,10 @@ static bool connect_source(struct capture *capture, struct source_state *state, 
     if (!continuity_prove(capture->stream.connection, job->source, resume, state, error) ||
         (state->timeline != timeline && !source_state_write(job->state_path, state, error)))
         return false;
-    if (lsn_of(outlet_position(job->outlet)) < resume)
-        outlet_advance(job->outlet, lsn_position(resume), counters_source_clock(job->counters));
-    return true;
+    if (!origin_hop(capture->catalog, job->source, state, &capture->hop, error))
+        return false;
+    outlet_name_source(job->outlet, capture->hop.text);
+    return lsn_of(outlet_position(job->outlet)) >= resume || begin_trail(job, resume, error);
 }
 
 static struct capture *open_capture(const struct capture_job *job, struct error *error) {
@@ -113,7 +127,8 @@ static struct capture *open_capture(const struct capture_job *job, struct error 
     capture->stream = (struct stream){
         .slot = owner_name(job->source),
         .outlet = job->outlet,
-        .parser = pgoutput_new(&(struct pgoutput_options){.outlet = job->outlet,
+        .parser = pgoutput_new(&(struct pgoutput_options){.source = job->source,
+                                                          .outlet = job->outlet,
                                                           .spool_folder = job->spool_folder,
                                                           .context = capture,
                                                           .complete = complete_table,

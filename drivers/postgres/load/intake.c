@@ -5,6 +5,7 @@
 #include "drivers/postgres/load/lanes.h"
 #include "drivers/postgres/load/roster.h"
 #include "drivers/postgres/load/todo.h"
+#include "drivers/postgres/peers/origin.h"
 #include "drivers/postgres/sql.h"
 
 #include <stdatomic.h>
@@ -355,10 +356,9 @@ bool intake_prepare_commit(struct intake *intake, const struct mark *mark, struc
 
 static bool run_steps(struct intake *intake, bool before, struct error *error) {
     const struct apply_job *job = intake->options.job;
-    bool replica;
     counters_activity(job->counters,
                       before ? "creating the schema" : "adding constraints and triggers");
-    AUTO_CONNECTION *connection = target_connect(job->target, job->stop, true, &replica, error);
+    AUTO_CONNECTION *connection = target_connect_helper(job->target, job->stop, error);
     bool done = connection != NULL &&
                 connection_set_encoding(connection, intake->options.ledger->encoding, error) &&
                 todo_run(connection, intake->owner, before ? "before" : "index", "", "", error) &&
@@ -399,7 +399,7 @@ bool intake_committed(struct intake *intake, struct error *error) {
     intake->after_steps = false;
     if (!intake->needs_commit)
         log_info(EVENT_LOAD, "the load is complete");
-    return true;
+    return origin_sweep(intake->options.connection, intake->options.job->target, error);
 }
 
 bool intake_suspend(struct intake *intake, const struct record *plan, struct error *error) {

@@ -59,9 +59,9 @@ static bool copy_chunk(struct connection *connection, const struct work *work,
 
 static bool do_work(struct lanes *lanes, struct connection **connection, const struct work *work,
                     struct error *error) {
-    bool replica;
+
     if (*connection == NULL)
-        *connection = target_connect(lanes->job->target, lanes->halt, true, &replica, error);
+        *connection = target_connect_helper(lanes->job->target, lanes->halt, error);
     if (*connection == NULL || !connection_set_encoding(*connection, work->table->encoding, error))
         return false;
     if (work->claim != NULL)
