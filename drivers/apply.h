@@ -22,6 +22,8 @@ struct apply_job {
     void *context;
     /* The counters of a record's table. */
     struct table_counters *(*counters_of)(void *context, const struct table *table);
+    /* Those of the MAP that made the record being added, or NULL. NULL if no MAP has any. */
+    const struct conflict_rules *(*conflict_rules)(void *context, const struct table *table);
     /* Called on any thread, one call at a time, once all before `mark` is committed and flushed.
      * With `stored`, the target's own checkpoint is at `mark`. */
     void (*applied)(void *context, const struct mark *mark, bool stored, bool loading);

@@ -1,6 +1,11 @@
-triggers = import('fs').read('postgres/ddl/triggers.sql')
-configure_file(output: 'triggers_sql.h', configuration: {
-  'TRIGGERS_SQL': '"' + triggers.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n') + '"'})
+foreach name, path : {
+  'contest': 'postgres/peers/contest.sql',
+  'triggers': 'postgres/ddl/triggers.sql',
+  'versions': 'postgres/peers/versions.sql',
+}
+  text = import('fs').read(path).replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
+  configure_file(output: name + '_sql.h', configuration: {name.to_upper() + '_SQL': '"' + text + '"'})
+endforeach
 
 drivers_needs = [flow, dependency('libpq')]
 drivers = declare_dependency(dependencies: drivers_needs,
@@ -65,6 +70,9 @@ drivers = declare_dependency(dependencies: drivers_needs,
     'postgres/grants.c',
     'postgres/lsn.c',
     'postgres/peers/origin.c',
+    'postgres/peers/contest.c',
+    'postgres/peers/versions.c',
+    'postgres/peers/resolve.c',
     'postgres/postgres.c',
     'postgres/schema.c',
     'postgres/sql.c',

@@ -15,6 +15,8 @@
 #define PUMP_NAME "PSTRAIT"
 #define REPLICAT_NAME "RSTRAIT"
 #define ALL_TABLES "TABLE *.*;\n"
+#define ALL_MAPS "MAP *.*, TARGET *.*;\n"
+#define PEER_TAG "B0"
 #define PARAMETER_FILE_LIMIT (4 * MIB)
 #define HEADING "-- Written by strait. It keeps your edits, which take effect at the next start.\n"
 #define START_AFRESH                                                                               \
@@ -37,7 +39,7 @@ static const struct template extract_template = {
 static const struct template pump_template = {PUMP_NAME, "EXTRACT " PUMP_NAME "\nPASSTHRU\n",
                                               "RMTTRAIL " REMOTE_TRAIL "\n" ALL_TABLES};
 static const struct template replicat_template = {
-    REPLICAT_NAME, "REPLICAT " REPLICAT_NAME "\nUSERIDALIAS target\n", "MAP *.*, TARGET *.*;\n"};
+    REPLICAT_NAME, "REPLICAT " REPLICAT_NAME "\nUSERIDALIAS target\n", ALL_MAPS};
 
 /* One database of the blueprint. */
 struct side {
@@ -49,9 +51,10 @@ struct side {
 struct builder {
     struct blueprint *blueprint;
     struct home *home;
+    struct arena arena;
     bool established;
     bool changed; /* so groups that still run from an earlier command are out of date */
-    struct side sides[2];
+    struct side sides[PEER_LIMIT];
 };
 
 void blueprint_free(struct blueprint *blueprint) {
@@ -212,8 +215,60 @@ static bool add_group(struct builder *builder, const struct template *template, 
             registry_add(builder->home, group, error));
 }
 
+/* Peers are numbered from 1. The groups from the first to the second keep their one-way names. */
+static const char *replicat_between(struct arena *arena, size_t from, size_t to) {
+    return from == 1 && to == 2 ? REPLICAT_NAME
+                                : arena_printf(arena, REPLICAT_NAME "%zu%zu", from, to);
+}
+
+static bool add_peer_replicat(struct builder *builder, const struct group *extract, size_t from,
+                              size_t to, struct error *error) {
+    struct arena *arena = &builder->arena;
+    const char *name = replicat_between(arena, from, to);
+    struct template template = {
+        name,
+        arena_printf(arena,
+                     "REPLICAT %s\nUSERIDALIAS %s\nLATESTWINS\nDBOPTIONS SETTAG " PEER_TAG "\n",
+                     name, builder->sides[to - 1].alias),
+        ALL_MAPS};
+    struct group replicat = {.kind = GROUP_REPLICAT};
+    text_format(replicat.input, sizeof replicat.input, "%s", extract->output);
+    return add_group(builder, &template, buffer_text(&builder->blueprint->applying), &replicat,
+                     error);
+}
+
+/* The first peer is copied to the others, whose capture begins once they have it all. */
+static bool add_peer(struct builder *builder, size_t place, struct error *error) {
+    struct blueprint *blueprint = builder->blueprint;
+    struct arena *arena = &builder->arena;
+    bool first = place == 1;
+    struct group extract = {.kind = GROUP_EXTRACT, .output = LOCAL_TRAIL};
+    if (!first)
+        text_format(extract.output, sizeof extract.output, "./dirdat/l%c", (char)('a' + place - 1));
+    const char *name = first ? EXTRACT_NAME : arena_printf(arena, EXTRACT_NAME "%zu", place);
+    struct template template = {
+        name,
+        arena_printf(arena,
+                     "EXTRACT %s\nUSERIDALIAS %s\nLATESTWINS PEER %zu OF %zu%s\nDDL\n"
+                     "TRANLOGOPTIONS EXCLUDETAG " PEER_TAG "\nEXTTRAIL %s\n",
+                     name, builder->sides[place - 1].alias, place, blueprint->peer_count,
+                     first ? "\nINITIALLOAD" : ", AFTER " EXTRACT_NAME, extract.output),
+        ""};
+    if (!add_group(builder, &template, buffer_text(&blueprint->tables), &extract, error))
+        return false;
+    for (size_t to = 1; to <= blueprint->peer_count; to++)
+        if (to != place && !add_peer_replicat(builder, &extract, place, to, error))
+            return false;
+    return true;
+}
+
 static bool add_groups(struct builder *builder, struct error *error) {
     struct blueprint *blueprint = builder->blueprint;
+    for (size_t place = 1; place <= blueprint->peer_count; place++)
+        if (!add_peer(builder, place, error))
+            return false;
+    if (blueprint->peer_count > 0)
+        return true;
     struct group extract = {.kind = GROUP_EXTRACT, .output = LOCAL_TRAIL};
     struct group pump = {.kind = GROUP_PUMP, .input = LOCAL_TRAIL, .remote = REMOTE_TRAIL};
     struct group replicat = {.kind = GROUP_REPLICAT};
@@ -238,20 +293,46 @@ static bool for_each_side(struct builder *builder,
     return true;
 }
 
+static bool check_distinct(struct builder *builder, struct side *side, struct error *error) {
+    const char *description = buffer_text(&side->description);
+    for (struct side *other = builder->sides; other < side; other++)
+        if (description[0] != '\0' && strcmp(description, buffer_text(&other->description)) == 0)
+            return error_refuse(error, "Give another database as the target.",
+                                "the source and the target are the same: %s", description);
+    return true;
+}
+
+/* A peer that could not be a source would otherwise be found out only after its load. */
+static bool check_peer(struct builder *builder, struct side *side, struct error *error) {
+    if (builder->blueprint->peer_count == 0 || builder->established || side == builder->sides)
+        return true;
+    CLEANUP(findings_free) struct findings findings = {0};
+    const struct driver *driver = driver_for(side->connection);
+    if (driver->capture == NULL)
+        return error_refuse(error, "Name PostgreSQL databases.",
+                            "the %s cannot be a source, as --both-ways needs", side->alias);
+    struct endpoint peer = {.connection = side->connection,
+                            .instance = home_instance(builder->home),
+                            .group = side->group};
+    driver->check(&peer, NULL, &findings);
+    return findings_pass(&findings, error) ||
+           error_wrap(error, "with --both-ways, the %s is a source too", side->alias);
+}
+
 static bool build(struct builder *builder, struct error *error) {
     struct home *home = builder->home;
-    struct side *source = &builder->sides[0], *target = &builder->sides[1];
-    bool other_role = false;
+    struct side *source = &builder->sides[0];
+    bool other_role = false, moved = false;
     if (!check_role(builder, &other_role, error) || !for_each_side(builder, probe, error) ||
         (source->connection != NULL && !settle_tables(builder, error)))
         return false;
-    if (source->description.size > 0 &&
-        strcmp(buffer_text(&source->description), buffer_text(&target->description)) == 0)
-        return error_refuse(error, "Give another database as the target.",
-                            "the source and the target are the same: %s",
-                            buffer_text(&source->description));
+    if (!for_each_side(builder, check_distinct, error) ||
+        !for_each_side(builder, check_peer, error))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(builder->sides); i++)
+        moved |= builder->sides[i].moved;
     /* A first start that was cut short may have left a slot where this one will not look. */
-    if (!builder->established && (other_role || source->moved || target->moved) &&
+    if (!builder->established && (other_role || moved) &&
         (!process_stop_all(home, error) || !removal_of_all(home, true, error)))
         return false;
     return registry_set(home, ROLE_SETTING, builder->blueprint->role, error) &&
@@ -268,7 +349,13 @@ bool blueprint_apply(struct blueprint *blueprint, struct home *home, struct erro
         .sides = {{.alias = "source", .group = EXTRACT_NAME, .connection = blueprint->source},
                   {.alias = "target", .group = REPLICAT_NAME, .connection = blueprint->target}},
     };
+    for (size_t place = 3; place <= blueprint->peer_count; place++)
+        builder.sides[place - 1] =
+            (struct side){.alias = arena_printf(&builder.arena, "peer%zu", place),
+                          .group = replicat_between(&builder.arena, 1, place),
+                          .connection = blueprint->peers[place - 1]};
     bool built = build(&builder, error);
+    arena_free(&builder.arena);
     for (size_t i = 0; i < COUNT_OF(builder.sides); i++)
         buffer_free(&builder.sides[i].description);
     return built;

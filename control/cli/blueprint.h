@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/home/home.h"
+#include "dataplane/flow/peering.h"
 
 #define LOCAL_TRAIL "./dirdat/lt"
 #define REMOTE_TRAIL "./dirdat/rt"
@@ -10,10 +11,13 @@
 struct blueprint {
     const char *role;            /* the verb */
     const char *source, *target; /* connection strings; NULL for the half that runs elsewhere */
-    struct buffer link;          /* in the Manager's file */
-    struct buffer tables;        /* in the Extract's; empty if no option chose any */
-    struct buffer applying;      /* in the Replicat's */
-    struct buffer remote_host;   /* in the pump's */
+    /* With --both-ways: all the databases, of which those two are the first. */
+    const char *peers[PEER_LIMIT];
+    size_t peer_count;
+    struct buffer link;        /* in the Manager's file */
+    struct buffer tables;      /* in the Extract's; empty if no option chose any */
+    struct buffer applying;    /* in the Replicat's */
+    struct buffer remote_host; /* in the pump's */
 };
 
 void blueprint_free(struct blueprint *blueprint);

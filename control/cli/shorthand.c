@@ -149,15 +149,35 @@ static bool run_blueprint(const struct arguments *arguments, struct blueprint *b
     return stopped;
 }
 
+static bool plan_databases(const struct arguments *arguments, struct arena *arena,
+                           struct blueprint *blueprint, struct error *error) {
+    size_t count = arguments->operand_count;
+    bool both_ways = arguments_has(arguments, "both-ways");
+    if (count > 2 && !both_ways)
+        return error_set(error, ERROR_USAGE,
+                         "too many operands: only --both-ways takes more than two databases");
+    if (both_ways && arguments_has(arguments, "keep-dropped"))
+        return error_set(error, ERROR_USAGE,
+                         "--keep-dropped would make peers differ: leave it out with --both-ways");
+    for (size_t i = 0; i < count; i++)
+        if (!preflight_connection(arena, arguments->operands[i], i == 0 ? "source" : "target",
+                                  &blueprint->peers[i], error))
+            return false;
+    blueprint->source = blueprint->peers[0];
+    blueprint->target = blueprint->peers[1];
+    if (both_ways) {
+        blueprint->peer_count = count;
+        blueprint->role = arena_printf(arena, "replicate --both-ways, with %zu databases", count);
+    }
+    return true;
+}
+
 static bool run_replicate(const struct arguments *arguments, struct error *error) {
     AUTO_ARENA arena = {0};
     AUTO_BLUEPRINT blueprint = {.role = "replicate"};
     buffer_printf(&blueprint.link, "PORT %d\n", USUAL_PORT);
     return plan_tables(arguments, &blueprint.tables, error) &&
-           preflight_connection(&arena, arguments->operands[0], "source", &blueprint.source,
-                                error) &&
-           preflight_connection(&arena, arguments->operands[1], "target", &blueprint.target,
-                                error) &&
+           plan_databases(arguments, &arena, &blueprint, error) &&
            run_blueprint(arguments, &blueprint, error);
 }
 
@@ -205,13 +225,21 @@ const struct verb verb_replicate = {
     .name = "replicate",
     .operands = "SOURCE TARGET",
     .least_operands = 2,
-    .most_operands = 2,
+    .most_operands = PEER_LIMIT,
     .summary = "Copy a database, then stream its changes",
     .description =
         "Checks both sides, creates what the target lacks, loads, then streams until SIGINT or\n"
         "SIGTERM. Run again, it resumes. A target table that holds rows is refused, untouched.\n"
-        "SOURCE and TARGET are libpq URIs or connection strings.",
-    .options = (const struct verb_option[]){TABLE_OPTIONS, KEEP_OPTION, {0}},
+        "SOURCE and TARGET are libpq URIs or connection strings.\n"
+        "With --both-ways, more databases may follow, and all take writes once \"strait wait\"\n"
+        "has returned. The latest change to a row wins; strait.conflicts lists the conflicts.",
+    .options =
+        (const struct verb_option[]){
+            TABLE_OPTIONS,
+            KEEP_OPTION,
+            {"both-ways", .help = "Also stream the target's changes to the source"},
+            {0},
+        },
     .run = run_replicate,
 };
 

@@ -19,7 +19,7 @@ static bool read_column_name(struct phrase *phrase, struct column_name *column) 
     return column->name != NULL;
 }
 
-static KEYWORD_READER(read_columns) {
+KEYWORD_READER(read_columns) {
     struct phrase *phrase = &parser->phrase;
     struct column_list *list = field;
     if (!phrase_expect_symbol(phrase, '('))
@@ -194,6 +194,15 @@ const struct keyword rule_clauses[] = {
      .help = "As the parameter, for this line"},
     {"REPERROR", read_error_rule, .scopes = IN_REPLICAT, .syntax = "(DEFAULT | code, action)",
      .help = "As the parameter, and before it, for this line"},
+    {"GETBEFORECOLS", read_before_columns, .scopes = IN_EXTRACT, .syntax = "(ON UPDATE ALL, ...)",
+     .help = "Captures whole old rows, whichever columns it names"},
+    {"COMPARECOLS", read_compared_columns, .scopes = IN_REPLICAT,
+     .syntax = "(ON UPDATE | ON DELETE ALL | KEY | KEYANDMODIFIED | KEYINCLUDING (column, ...) | "
+               "ALLEXCLUDING (column, ...), ...)",
+     .help = "The old values that the target's row must still have; see two-way.md"},
+    {"RESOLVECONFLICT", read_resolutions, .scopes = IN_REPLICAT,
+     .syntax = "(type, (DEFAULT | name, method [, COLS (column, ...)]), ...)",
+     .help = "What to do where it has not, or is missing, or is there before its insert"},
     {"EXCEPTIONSONLY", read_flag, CLAUSE(exceptions_only), .scopes = IN_REPLICAT,
      .help = "This line records the exceptions of the MAP before it"},
     {"MAPEXCEPTION", read_exception_map, .scopes = IN_REPLICAT,
@@ -210,13 +219,11 @@ const struct keyword rule_clauses[] = {
     {"DEF TARGETDEF", pass_value, NEEDLESS("trails describe themselves")},
     {"INSERTAPPEND NOINSERTAPPEND COORDINATED", NEEDLESS("Replicat plans its own batches")},
     {"THREAD THREADRANGE", pass_group, NEEDLESS("Replicat plans its own batches")},
-    {"FETCHCOLS FETCHCOLSEXCEPT FETCHMODCOLS FETCHMODCOLSEXCEPT GETBEFORECOLS", pass_group,
+    {"FETCHCOLS FETCHCOLSEXCEPT FETCHMODCOLS FETCHMODCOLSEXCEPT", pass_group,
      NEEDLESS("a table's replica identity decides which columns a change carries")},
     {"FETCHBEFOREFILTER NOTRIMSPACES NOTRIMVARSPACES MAPINVISIBLECOLUMNS",
      NEEDLESS("every column is mapped as it is")},
 
-    {"COMPARECOLS RESOLVECONFLICT", pass_group, .scopes = IN_REPLICAT,
-     UNAVAILABLE("handle conflicts with REPERROR or HANDLECOLLISIONS")},
     {"SQLPREDICATE", pass_value, UNAVAILABLE("use WHERE or FILTER")},
     {"TRIMSPACES TRIMVARSPACES", UNAVAILABLE("use COLMAP with @STRRTRIM")},
     {"CHARSET", pass_value, UNAVAILABLE("text is read in the source database's encoding")},

@@ -121,13 +121,14 @@ keyword_reader read_remote_host, read_trail, read_remote_task, read_initial_load
 keyword_reader read_encryption;
 keyword_reader read_tuning, read_commit_wait;
 keyword_reader read_ddl, read_ddl_error, read_sequences;
-keyword_reader read_replicates, read_tag, read_excluded_tag;
+keyword_reader read_replicates, read_tag, read_excluded_tag, read_latest_wins;
 keyword_reader read_http, read_autostart, read_autorestart, read_purge, read_access_rule;
 keyword_reader read_rule, read_exclusion, read_wildcards_only, read_error_rule;
 
 extern const struct keyword capture_options[], database_options[];
 
 /* Readers for one clause each. */
+keyword_reader read_columns, read_compared_columns, read_before_columns, read_resolutions;
 keyword_reader read_assignments, read_lookup, read_events;
 
 /* Reads all that follows the tables of a TABLE or MAP line. */

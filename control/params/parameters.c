@@ -163,6 +163,8 @@ const struct keyword parameters[] = {
      .help = "A delete becomes an insert"},
     {"UPDATEDELETES NOUPDATEDELETES", SWITCH(update_deletes), .scopes = IN_GROUPS,
      .help = "A delete becomes an update"},
+    {"LATESTWINS", read_latest_wins, .scopes = IN_GROUPS, .syntax = "[PEER i OF n] [, AFTER group]",
+     .help = "An Extract stamps each change, and a Replicat keeps the latest; see two-way.md"},
     {"GETREPLICATES IGNOREREPLICATES", read_replicates, .scopes = IN_GROUPS,
      .help = "An Extract captures what was replicated to its source (the default), or leaves it "
              "out; see topologies.md"},

@@ -37,3 +37,22 @@ KEYWORD_READER(read_excluded_tag) {
         return phrase_next(phrase) != NULL;
     return (*tag = parse_tag(parser)) != NULL;
 }
+
+static KEYWORD_READER(read_first) {
+    return (*(const char **)field = parse_upper(parser, "an Extract's name")) != NULL;
+}
+
+KEYWORD_READER(read_latest_wins) {
+    static const struct keyword options[] = {
+        {"PEER", read_number, offsetof(struct peering, place), 1, PEER_LIMIT, .scopes = IN_EXTRACT},
+        {"OF", read_number, offsetof(struct peering, count), 2, PEER_LIMIT, .scopes = IN_EXTRACT},
+        {"AFTER", read_first, offsetof(struct peering, first), .scopes = IN_EXTRACT},
+        {0},
+    };
+    struct peering *peering = &parser->config->peering;
+    peering->latest_wins = true;
+    if (!parse_options(parser, options, peering))
+        return false;
+    return (peering->place <= peering->count && (peering->place > 0 || peering->count == 0)) ||
+           parser_report(parser, SEVERITY_ERROR, "write PEER i OF n, with i from 1 to n");
+}

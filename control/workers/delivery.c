@@ -13,8 +13,14 @@ static void remember_source(struct delivery *delivery, const struct mapping *map
 static bool emit(void *context, const struct mapping *mapping, const struct record *record,
                  struct error *error) {
     struct delivery *delivery = context;
+    if (mapping != NULL && mapping->source != mapping->target &&
+        delivery->worker->endpoint.peering.latest_wins)
+        return error_refuse(error, "Take out its clauses, or use RESOLVECONFLICT instead.",
+                            "%s: LATESTWINS needs a table to keep its name and columns",
+                            mapping->rule->place);
     if (mapping != NULL && mapping->source != mapping->target)
         remember_source(delivery, mapping);
+    delivery->mapping = mapping;
     return delivery->guard != NULL ? guard_emit(delivery->guard, mapping, record, error)
                                    : delivery->driver->add(delivery->apply, record, error);
 }
@@ -45,6 +51,12 @@ struct table_counters *delivery_counters(struct delivery *delivery, const struct
     AUTO_FREE char *from = memory_printf("%s.%s", source->schema, source->name);
     AUTO_FREE char *to = memory_printf("%s.%s", target->schema, target->name);
     return counters_table(delivery->worker->counters, from, to);
+}
+
+const struct conflict_rules *delivery_conflict_rules(const struct delivery *delivery,
+                                                     const struct table *target) {
+    const struct mapping *mapping = delivery->mapping;
+    return mapping != NULL && mapping->target == target ? mapping->clauses->conflicts : NULL;
 }
 
 void delivery_discard(struct delivery *delivery, const struct mapping *mapping,
@@ -106,6 +118,7 @@ void delivery_attach(struct delivery *delivery, struct apply *apply) {
     delivery->apply = apply;
     delivery->path.size = 0;
     delivery->echo = false;
+    delivery->mapping = NULL;
     delivery->discards.waiting.size = delivery->discarded_count = 0;
     if (delivery->guard != NULL)
         guard_reset(delivery->guard);
@@ -148,6 +161,11 @@ static bool admit(struct delivery *delivery, const struct transaction *transacti
            delivery->driver->admit(delivery->apply, transaction, &delivery->echo, error);
 }
 
+static bool is_wanted(const struct delivery *delivery, const struct record *note) {
+    return !note_is(note, NOTE_SOURCE) &&
+           (delivery->worker->endpoint.peering.latest_wins || !note_is(note, NOTE_STAMP));
+}
+
 bool delivery_give(struct delivery *delivery, struct trail_feed *feed, const struct record *record,
                    struct error *error) {
     struct guard *guard = delivery->guard;
@@ -155,7 +173,7 @@ bool delivery_give(struct delivery *delivery, struct trail_feed *feed, const str
         return delivery_reach(delivery, trail_feed_mark(feed), error);
     if (record->kind == RECORD_BEGIN && !admit(delivery, trail_feed_transaction(feed), error))
         return false;
-    if (delivery->echo || note_is(record, NOTE_SOURCE))
+    if (delivery->echo || (record->kind == RECORD_NOTE && !is_wanted(delivery, record)))
         return true;
     if (record->kind != RECORD_BEGIN)
         return guard != NULL ? guard_add(guard, record, error)

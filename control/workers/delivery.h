@@ -26,3 +26,6 @@ bool delivery_pause(struct delivery *delivery, struct error *error);
 
 /* The counters of a table that the driver was given. */
 struct table_counters *delivery_counters(struct delivery *delivery, const struct table *target);
+/* The conflict rules of the MAP whose record the driver is being given, if it is for this table. */
+const struct conflict_rules *delivery_conflict_rules(const struct delivery *delivery,
+                                                     const struct table *target);

@@ -2,6 +2,7 @@
 #include "control/workers/worker.h"
 
 #include "control/workers/extract_duties.h"
+#include "control/workers/peer.h"
 #include "control/workers/setup.h"
 #include "control/workers/tuning.h"
 #include "dataplane/base/clock.h"
@@ -152,7 +153,11 @@ static bool capture_once(struct extract *extract, struct error *error) {
         .tick = tick,
     };
     duties_prepare(extract->duties, extract->outlet);
-    struct capture *capture = extract->capture = driver->open(&job, error);
+    bool waits =
+        worker->endpoint.peering.first != NULL &&
+        source_position_compare(outlet_position(extract->outlet), (struct source_position){0}) == 0;
+    struct capture *capture = extract->capture =
+        !waits || peer_await_load(worker, error) ? driver->open(&job, error) : NULL;
     bool stopped = false;
     if (capture != NULL) {
         worker_serve(worker, answer, extract);

@@ -13,6 +13,7 @@ struct delivery {
     struct guard *guard; /* NULL if every error abends */
     struct buffer path;  /* the origin and source that were last admitted; empty if none was */
     bool echo;           /* that path's transactions are left out */
+    const struct mapping *mapping; /* of the record that the driver is given; or NULL */
     struct discards discards;
     struct trail_position position; /* of the transaction being mapped */
     const struct table **sources;   /* by the number of the target table */

@@ -21,6 +21,15 @@ bool policy_is_tolerant(const struct replicat_config *config) {
     return any_tolerates(config->error_rules, config->error_rule_count);
 }
 
+bool policy_has_conflict_rules(const struct replicat_config *config) {
+    for (size_t i = 0; i < config->selection.rule_count; i++) {
+        const struct clauses *clauses = config->selection.rules[i].clauses;
+        if (clauses != NULL && clauses->conflicts != NULL)
+            return true;
+    }
+    return false;
+}
+
 static const struct error_rule *find_rule(const struct error_rule *rules, size_t count,
                                           const char *state) {
     const struct error_rule *general = NULL;

@@ -35,6 +35,11 @@ static struct table_counters *counters_of(void *context, const struct table *tab
     return delivery_counters(replicat->delivery, table);
 }
 
+static const struct conflict_rules *conflict_rules(void *context, const struct table *table) {
+    struct replicat *replicat = context;
+    return delivery_conflict_rules(replicat->delivery, table);
+}
+
 static void record_checkpoint(struct replicat *replicat, const struct mark *mark) {
     struct worker *worker = replicat->worker;
     struct error error;
@@ -164,6 +169,7 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .stop = worker->stop,
         .context = replicat,
         .counters_of = counters_of,
+        .conflict_rules = policy_has_conflict_rules(config) ? conflict_rules : NULL,
         .applied = applied,
     };
     if (!replicat_reposition(worker, error) ||

@@ -64,6 +64,7 @@ struct clauses {
     const struct lookup *lookups;
     size_t lookup_count;
     struct event_actions events;
+    struct conflict_rules *conflicts; /* see conflict.h; NULL if it has none */
     const struct error_rule *error_rules;
     size_t error_rule_count;
     bool exceptions_only;               /* takes what the MAP before it fails to apply */

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #define ANY_TAG "+"
+#define PEER_LIMIT 8
 
 enum replicates {
     REPLICATES_ONCE, /* forwarded, but never to where they have been or come directly */

@@ -14,6 +14,8 @@
 /* The target here equals a snapshot of the source, which a running comparison holds. */
 #define NOTE_VERIFY_POINT "verify.point"
 
+/* The time and node of a change, for LATESTWINS. It follows the statement's changes. */
+#define NOTE_STAMP "stamp"
 /* Begins a trail that has no load, so that the target learns its source before any change. */
 #define NOTE_SOURCE "source"
 /* The load with that id is void, because the DDL that follows changes or drops its table. */

@@ -1,6 +1,5 @@
 #include "drivers/postgres/identity.h"
 
-#include "dataplane/base/log.h"
 #include "drivers/postgres/schema.h"
 #include "drivers/postgres/sql.h"
 
@@ -13,27 +12,10 @@ bool identity_install(struct connection *connection, struct error *error) {
     return schema_install(connection, "identities", identity_definition, error);
 }
 
-/* Runs statements that lock a table exclusively. While they queue for the lock, the application
- * queues behind them, so they give up quickly and come again. */
 static bool run_briefly(struct connection *connection, const char *statements, const char *table,
                         struct error *error) {
-    AUTO_FREE char *sql = sql_make(
-        "SET LOCAL lock_timeout = '100ms'; SET LOCAL strait.busy = on; %s; COMMIT", statements);
-    for (int attempt = 1;; attempt++) {
-        if (schema_begin(connection, error) && identity_install(connection, error) &&
-            connection_run(connection, error, sql))
-            return true;
-        connection_roll_back(connection);
-        if (!error_has_state(error, "55P03"))
-            return error_wrap(error, "cannot change the replica identity of %s", table);
-        if (attempt % 100 == 3)
-            log_warning(EVENT_SOURCE,
-                        "waiting for a moment in which no transaction uses %s, to change its "
-                        "replica identity",
-                        table);
-        if (!connection_run(connection, error, "SELECT pg_sleep(0.4)"))
-            return false;
-    }
+    AUTO_FREE char *purpose = memory_printf("change the replica identity of %s", table);
+    return schema_run_briefly(connection, identity_install, statements, purpose, error);
 }
 
 bool identity_give(struct connection *connection, Oid oid, const char *schema, const char *name,

@@ -1,4 +1,5 @@
 #include "drivers/postgres/schema.h"
+#include "drivers/postgres/sql.h"
 
 #include <ctype.h>
 
@@ -66,4 +67,24 @@ bool schema_drop_if_empty(struct connection *connection, struct error *error) {
         "  DROP SCHEMA IF EXISTS strait;"
         " EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN NULL;"
         " END $$");
+}
+
+bool schema_run_briefly(struct connection *connection, schema_installer *install,
+                        const char *statements, const char *purpose, struct error *error) {
+    AUTO_FREE char *sql = sql_make(
+        "SET LOCAL lock_timeout = '100ms'; SET LOCAL strait.busy = on; %s; COMMIT", statements);
+    for (int attempt = 1;; attempt++) {
+        if (schema_begin(connection, error) && (install == NULL || install(connection, error)) &&
+            connection_run(connection, error, sql))
+            return true;
+        connection_roll_back(connection);
+        if (!error_has_state(error, "55P03"))
+            return error_wrap(error, "cannot %s", purpose);
+        if (attempt % 100 == 3)
+            log_warning(EVENT_SOURCE,
+                        "waiting for a moment in which no transaction uses the table, to %s",
+                        purpose);
+        if (!connection_run(connection, error, "SELECT pg_sleep(0.4)"))
+            return false;
+    }
 }

@@ -25,3 +25,9 @@ bool schema_has(struct connection *connection, const char *table, bool *present,
                 struct error *error);
 /* Drops the schema if nothing but its version is left in it. */
 bool schema_drop_if_empty(struct connection *connection, struct error *error);
+
+typedef bool schema_installer(struct connection *connection, struct error *error);
+/* Runs `install`, unless it is NULL, and statements that lock a table exclusively. While they queue
+ * for the lock, the application queues behind them, so they give up quickly and come again. */
+bool schema_run_briefly(struct connection *connection, schema_installer *install,
+                        const char *statements, const char *purpose, struct error *error);

@@ -1,7 +1,9 @@
 #include "drivers/postgres/apply/batch.h"
 
 #include "dataplane/base/clock.h"
+#include "dataplane/trail/note.h"
 #include "drivers/postgres/apply/bound.h"
+#include "drivers/postgres/peers/resolve.h"
 #include "drivers/postgres/sql.h"
 
 /* A change larger than this is not worth another copy. */
@@ -25,6 +27,7 @@ struct batch {
     struct arena arena;
     struct script script;
     struct commands commands;
+    struct contest contest;
     bool open; /* BEGIN is in a script */
 
     struct route **folding; /* may list a route twice */
@@ -52,6 +55,9 @@ struct batch *batch_new(struct connection *connection, struct executor *executor
     batch->routes = routes_new(job->catalog, replica);
     batch->commands = (struct commands){
         .script = &batch->script, .routes = batch->routes, .arena = &batch->arena};
+    batch->contest.script = &batch->script;
+    if (job->target->peering.latest_wins)
+        batch->commands.contest = &batch->contest;
     return batch;
 }
 
@@ -60,6 +66,7 @@ void batch_free(struct batch *batch) {
         return;
     routes_free(batch->routes);
     script_free(&batch->script);
+    contest_free(&batch->contest);
     arena_free(&batch->arena);
     free(batch->folding);
     free(batch->truncated);
@@ -190,6 +197,20 @@ static bool check_identified(const struct route *route, const struct record *cha
                         change->table->schema, change->table->name);
 }
 
+static bool add_resolved(struct batch *batch, struct route *route,
+                         const struct conflict_rules *rules, const struct record *change,
+                         const struct mark *start, struct error *error) {
+    struct statement *statement =
+        resolve_statement(batch->routes, route, rules, change->kind, error);
+    if (statement == NULL)
+        return false;
+    if (route->triggers)
+        flush_folds(batch);
+    flush_destination(batch, route->destination);
+    commands_add_resolved(&batch->commands, route, statement, change, start);
+    return true;
+}
+
 bool batch_add(struct batch *batch, const struct record *change, const struct mark *start,
                struct error *error) {
     struct route *route = batch_route(batch, change->table, error);
@@ -201,6 +222,8 @@ bool batch_add(struct batch *batch, const struct record *change, const struct ma
         flush_destination(batch, route->destination);
         if (route->triggers)
             flush_folds(batch);
+        if (commands_contest(&batch->commands, route))
+            contest_decide(&batch->contest);
         batch->truncated_at = *start;
         ARRAY_PUSH(batch->truncated, batch->truncated_count) = change->table;
         return true;
@@ -209,12 +232,18 @@ bool batch_add(struct batch *batch, const struct record *change, const struct ma
         (batch->truncated_count > 0 && !flush_truncates(batch, error)))
         return false;
 
+    const struct apply_job *job = batch->job;
+    const struct conflict_rules *rules =
+        job->conflict_rules != NULL ? job->conflict_rules(job->context, change->table) : NULL;
+    if (rules != NULL)
+        return add_resolved(batch, route, rules, change, start, error);
     struct destination *destination = route->destination;
     if (may_fold(batch, route, change, start)) {
         if (destination->folding != route) {
             flush_destination(batch, destination);
             destination->folding = route;
-            route->fold.keeps_inserts = batch->job->expects_collisions;
+            route->fold.keeps_inserts =
+                batch->job->expects_collisions || commands_contest(&batch->commands, route);
             ARRAY_PUSH(batch->folding, batch->folding_count) = route;
         }
         if (fold_add(&route->fold, &batch->arena, change))
@@ -224,6 +253,32 @@ bool batch_add(struct batch *batch, const struct record *change, const struct ma
         flush_folds(batch);
     flush_destination(batch, destination);
     commands_add_change(&batch->commands, route, change, start);
+    return true;
+}
+
+static void decide(struct batch *batch) {
+    flush_folds(batch);
+    contest_decide(&batch->contest);
+}
+
+bool batch_contest(struct batch *batch, const struct record *record, bool *taken,
+                   struct error *error) {
+    *taken = note_is(record, NOTE_STAMP);
+    if (*taken) {
+        batch_script(batch);
+        contest_add_stamp(&batch->contest, record);
+    } else if (record->kind == RECORD_NOTE) {
+        decide(batch);
+    } else if (record->kind == RECORD_TRUNCATE && record_token(record, TOKEN_REFILL)[0] == '\0') {
+        const struct route *route = batch_route(batch, record->table, error);
+        if (route == NULL || !route->whole_rows)
+            return route != NULL;
+        *taken = true;
+        batch_script(batch);
+        count_change(batch, record);
+        flush_destination(batch, route->destination);
+        contest_add_truncate(&batch->contest, route);
+    }
     return true;
 }
 
@@ -241,7 +296,8 @@ bool batch_has_enough(const struct batch *batch) {
 }
 
 size_t batch_size(const struct batch *batch) {
-    return batch->arena.used + batch->script.arena.used + batch->truncated_count;
+    return batch->arena.used + batch->contest.waiting.used + batch->script.arena.used +
+           batch->truncated_count;
 }
 
 static bool flush(struct batch *batch, struct error *error) {
@@ -249,6 +305,7 @@ static bool flush(struct batch *batch, struct error *error) {
     if (batch->truncated_count > 0 && !flush_truncates(batch, error))
         return false;
     flush_folds(batch);
+    contest_flush(&batch->contest);
     return true;
 }
 
@@ -319,6 +376,7 @@ static void end_batch(struct batch *batch) {
 bool batch_commit(struct batch *batch, const struct mark *mark, bool loading, struct error *error) {
     if (!flush(batch, error))
         return false;
+    contest_decide(&batch->contest);
     end_batch(batch);
     batch->script.commits = true;
     batch->script.mark = *mark;
@@ -330,6 +388,7 @@ bool batch_roll_back(struct batch *batch, struct error *error) {
     end_batch(batch);
     script_reset(&batch->script);
     batch->folding_count = batch->truncated_count = 0;
+    contest_reset(&batch->contest);
     arena_reset(&batch->arena);
     executor_recover(batch->executor);
     connection_roll_back(batch->connection);

@@ -15,6 +15,9 @@ void batch_free(struct batch *batch);
 /* An insert, update, delete or truncate of the transaction that starts at `start`. */
 bool batch_add(struct batch *batch, const struct record *change, const struct mark *start,
                struct error *error);
+/* With LATESTWINS, is shown each record of the trail first, and takes stamps and truncates. */
+bool batch_contest(struct batch *batch, const struct record *record, bool *taken,
+                   struct error *error);
 /* Ends a source transaction. */
 void batch_end_transaction(struct batch *batch);
 struct route *batch_route(struct batch *batch, const struct table *table, struct error *error);

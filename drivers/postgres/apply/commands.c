@@ -112,6 +112,12 @@ static struct command *add_scan(struct commands *commands, struct route *route,
 
 void commands_add_fold(struct commands *commands, struct route *route) {
     struct net_changes net = fold_take(&route->fold, commands->arena);
+    if (commands_contest(commands, route)) {
+        contest_add_rows(commands->contest, route, net.deletes, net.delete_count, RECORD_DELETE);
+        contest_add_rows(commands->contest, route, net.updates, net.update_count, RECORD_UPDATE);
+        contest_add_rows(commands->contest, route, net.inserts, net.insert_count, RECORD_INSERT);
+        return;
+    }
     size_t found = net.update_count + net.delete_count;
     if (route->fold.key_count > 0) {
         add_changes(commands, route, FORM_DELETE, net.deletes, net.delete_count);
@@ -180,24 +186,55 @@ static struct command *add_single(struct commands *commands, struct route *route
                           change);
 }
 
-void commands_add_change(struct commands *commands, struct route *route,
-                         const struct record *change, const struct mark *start) {
-    struct net_change net = {.before = change_old_image(change), .after = change->after};
-    struct blame blame = {.table = change->table,
+static const struct value *whole_new_row(struct commands *commands, const struct record *change) {
+    size_t count = change->table->column_count;
+    struct value *whole = arena_take(commands->arena, count * sizeof *whole);
+    for (size_t i = 0; i < count; i++)
+        whole[i] = change_new_value(change, i);
+    return whole;
+}
+
+/* An update deletes its old key, which its new row undoes if the key is the same. */
+static void add_contested(struct commands *commands, const struct route *route,
+                          const struct record *change) {
+    struct net_change net = {.before = change->before};
+    net.after = change->after != NULL ? whole_new_row(commands, change) : NULL;
+    contest_add_rows(commands->contest, route, &net, net.before != NULL, RECORD_DELETE);
+    contest_add_rows(commands->contest, route, &net, net.after != NULL, change->kind);
+}
+
+static struct blame blame_change(struct commands *commands, const struct route *route,
+                                 const struct record *change, const struct mark *start) {
+    return (struct blame){.table = change->table,
                           .destination = route->destination,
                           .kind = change->kind,
                           .start = *start,
-                          .key = describe_key(commands->script, route, net.before)};
+                          .key = describe_key(commands->script, route, change_old_image(change))};
+}
+
+void commands_add_resolved(struct commands *commands, struct route *route,
+                           struct statement *statement, const struct record *change,
+                           const struct mark *start) {
+    struct net_change net = {.before = change->before};
+    net.after = change->after != NULL ? whole_new_row(commands, change) : NULL;
+    struct blame blame = blame_change(commands, route, change, start);
+    plan_for(commands, false);
+    script_add_row(commands->script, statement, net)->blame = blame;
+}
+
+void commands_add_change(struct commands *commands, struct route *route,
+                         const struct record *change, const struct mark *start) {
+    if (commands_contest(commands, route)) {
+        add_contested(commands, route, change);
+        return;
+    }
+    struct net_change net = {.before = change_old_image(change), .after = change->after};
+    struct blame blame = blame_change(commands, route, change, start);
     enum statement_form form = change->kind == RECORD_INSERT ? FORM_INSERT : FORM_DELETE;
     if (change->kind == RECORD_UPDATE) {
         form = form_of_update(route, change);
-        if (route->fold.key_count == 0) {
-            struct value *whole =
-                arena_take(commands->arena, route->table->column_count * sizeof *whole);
-            for (size_t i = 0; i < route->table->column_count; i++)
-                whole[i] = change_new_value(change, i);
-            net.after = whole;
-        }
+        if (route->fold.key_count == 0)
+            net.after = whole_new_row(commands, change);
     }
     if (form == FORM_REPLACE && route->fold.key_count == 0) {
         add_single(commands, route, FORM_DELETE, (struct net_change){.before = net.before})->blame =

@@ -2,6 +2,7 @@
 
 #include "drivers/postgres/identity.h"
 #include "drivers/postgres/peers/origin.h"
+#include "drivers/postgres/peers/versions.h"
 #include "drivers/postgres/sql.h"
 
 static const char definition[] =
@@ -181,7 +182,7 @@ bool ledger_remove(const struct endpoint *target, struct error *error) {
         owner.text);
     AUTO_FREE char *sql = sql_make("DO %L", body);
     return connection != NULL && lock_owner(connection, owner.text, error) &&
-           origin_remove(connection, target, error) &&
+           origin_remove(connection, target, error) && versions_leave(connection, target, error) &&
            checkpoint_table_forget(connection, target, error) && schema_begin(connection, error) &&
            connection_run(connection, error, sql) && connection_run(connection, error, "COMMIT") &&
            identity_restore(connection, 0, error) && schema_begin(connection, error) &&

@@ -34,6 +34,7 @@ static const char describe_sql[] =
     "          AND starts_with(pg_get_expr(adbin, adrelid), 'nextval(')))"
     "      AND has_sequence_privilege(s.seqrelid, 'UPDATE') AND has_sequence_privilege(s.seqrelid, 'SELECT, USAGE')) END AS sequence,"
     "  a.attnum = ANY (f.key) AS in_key,"
+    "  EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate) AS primary_key,"
     "  cardinality(f.key) AS key_count, f.triggers, f.origin_triggers, f.same_bound,"
     "  current_setting('is_superuser') = 'on' AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = c.relowner) AS exposed"
     " FROM pg_namespace n JOIN pg_class c ON c.relnamespace = n.oid"
@@ -246,6 +247,8 @@ static struct route *make_route(struct routes *routes, struct connection *connec
         route->columns[i] = read_column(arena, rows, matches[i]);
     route->own_columns = list_own_columns(arena, rows, matches, table->column_count);
     choose_key(route, arena, rows, matches);
+    route->whole_rows = table->full_before && route->fold.key_count > 0 &&
+                        result_flag(rows, 0, "primary_key") && !result_flag(rows, 0, "partitioned");
     /* Deleting and inserting would lose what the target keeps in columns of its own. */
     route->fold.may_rekey = route->own_columns[0] == '\0';
     return remember(routes, table, route);

@@ -37,8 +37,9 @@ struct route {
     const char *own_columns; /* those that only the target has, quoted, each with a comma */
     const char *sandbox;     /* the function that its statements go through, or NULL */
     struct route_column *columns;
-    bool indexed;  /* an index finds a row by the fold's key */
-    bool triggers; /* some fire on Strait's statements, and may read other tables */
+    bool indexed;    /* an index finds a row by the fold's key */
+    bool triggers;   /* some fire on Strait's statements, and may read other tables */
+    bool whole_rows; /* its changes bring them, and the fold's key is the primary key */
     struct fold fold;
     struct map statements;
 };

@@ -15,8 +15,9 @@
 #include "drivers/postgres/ddl/replay.h"
 #include "drivers/postgres/ddl/sequences.h"
 #include "drivers/postgres/lsn.h"
-#include "drivers/postgres/verify/point.h"
 #include "drivers/postgres/peers/origin.h"
+#include "drivers/postgres/peers/versions.h"
+#include "drivers/postgres/verify/point.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -25,6 +26,9 @@
 #define IDLE_COMMIT_INTERVAL (10 * SECOND)
 #define FLUSH_WHEN_IDLE (20 * MILLISECOND)
 #define PART_SIZE (4 * MIB)
+/* With LATESTWINS, a batch locks rows that the application writes too. */
+#define CONTESTED_MOST (2 * MIB)
+#define CONTESTED_LEAST (2 * KIB)
 
 struct apply {
     struct apply_job job;
@@ -45,6 +49,8 @@ struct apply {
 
     struct trail_position commit_before;
     const struct table *at_fault;
+    size_t batch_limit; /* which job.batch_bytes returns to after a Replicat has given way */
+    bool joined;        /* it is among the target's peers */
     char point[POINT_NAME_SIZE]; /* to pause at once the open transaction has ended, or empty */
 };
 
@@ -77,11 +83,15 @@ static struct apply *open_apply(const struct apply_job *job, struct error *error
     struct apply *apply = memory_zeroed(1, sizeof *apply);
     apply->job = *job;
     apply->bell = bell_new();
+    bool contests = job->target->peering.latest_wins;
+    apply->job.batch_bytes = apply->batch_limit =
+        contests ? MIN(job->batch_bytes, CONTESTED_MOST) : job->batch_bytes;
     bool replica;
     apply->connection = target_connect(job->target, job->stop, false, &replica, error);
     if (apply->connection != NULL &&
         ledger_open(&apply->ledger, apply->connection, job->target, error) &&
-        origin_open(&apply->origin, apply->connection, job->target, error)) {
+        origin_open(&apply->origin, apply->connection, job->target, error) &&
+        (!contests || contest_install(apply->connection, error))) {
         apply->executor = executor_new(apply->connection, &apply->job, apply->bell);
         apply->batch = batch_new(apply->connection, apply->executor, &apply->job, replica);
         apply->mark = apply->stored = apply->shown = apply->ledger.checkpoint;
@@ -110,6 +120,7 @@ static bool commit(struct apply *apply, struct error *error) {
         if (!batch_commit(apply->batch, &apply->mark, intake_is_loading(apply->intake), error))
             return false;
         apply->stored = apply->shown = apply->mark;
+        apply->job.batch_bytes = MIN(2 * apply->job.batch_bytes, apply->batch_limit);
         apply->stored_at = clock_steady();
         apply->loaded_rows = false;
         if (intake_needs_commit(apply->intake) &&
@@ -152,15 +163,34 @@ static bool add_ddl(struct apply *apply, const struct record *note, struct error
                       note, error);
 }
 
+/* A large transaction goes out in parts, and an idle target need not wait for a full one. */
+static bool send_if_large(struct apply *apply, struct error *error) {
+    size_t size = batch_size(apply->batch);
+    size_t limit =
+        apply->job.target->peering.latest_wins ? PART_SIZE : apply_batch_limit(&apply->job);
+    bool due = apply->spans &&
+               (size >= limit || (size >= PART_SIZE && !executor_is_busy(apply->executor)));
+    return !due || batch_send(apply->batch, error);
+}
+
 static bool add(struct apply *apply, const struct record *record, struct error *error) {
     if (note_is(record, NOTE_VERIFY_POINT)) {
         text_format(apply->point, sizeof apply->point, "%s", record_token(record, "name"));
         return true;
     }
-    bool taken;
+    bool taken = false;
     apply->at_fault = record->table;
+    bool contests = apply->job.target->peering.latest_wins;
+    if (contests &&
+        (record->kind != RECORD_TRUNCATE || !intake_holds(apply->intake, record->table)) &&
+        !batch_contest(apply->batch, record, &taken, error))
+        return false;
+    if (taken)
+        return send_if_large(apply, error);
     if (note_is(record, NOTE_DDL))
-        return add_ddl(apply, record, error);
+        return add_ddl(apply, record, error) &&
+               (!contests ||
+                (batch_settle(apply->batch, error) && contest_install(apply->connection, error)));
     if (note_is(record, NOTE_SEQUENCES)) {
         sequences_apply(batch_script(apply->batch), record);
         return true;
@@ -172,12 +202,7 @@ static bool add(struct apply *apply, const struct record *record, struct error *
         (!taken && !batch_add(apply->batch, record, &apply->mark, error)))
         return false;
     apply->at_fault = NULL;
-    /* A large transaction goes out in parts, and an idle target need not wait for a full one. */
-    size_t size = batch_size(apply->batch);
-    if (apply->spans && (size >= apply_batch_limit(&apply->job) ||
-                         (size >= PART_SIZE && !executor_is_busy(apply->executor))))
-        return batch_send(apply->batch, error);
-    return true;
+    return send_if_large(apply, error);
 }
 
 static bool is_load_commit_due(const struct apply *apply) {
@@ -267,9 +292,28 @@ static void explain(const struct blame *blame, struct error *error) {
                table->schema, table->name);
 }
 
+static bool restart(struct apply *apply, struct error *error) {
+    if (!executor_wait(apply->executor, error))
+        return false;
+    if (executor_committed(apply->executor).trail.identity != 0)
+        apply->ledger.checkpoint = executor_committed(apply->executor);
+    apply->mark = apply->stored = apply->ledger.checkpoint;
+    return roll_back(apply, error);
+}
+
+/* After a lock has timed out: a smaller batch needs fewer locks at once. */
+static bool give_way(struct apply *apply, struct error *error) {
+    executor_recover(apply->executor);
+    apply->job.batch_bytes = MAX(apply->job.batch_bytes / 8, CONTESTED_LEAST);
+    counters_add(apply->job.counters, COUNTER_REPLAYS, 1);
+    return restart(apply, error);
+}
+
 static bool rewind_apply(struct apply *apply, struct error *error) {
     /* A fault in an earlier batch comes first. */
     bool executed = !executor_wait(apply->executor, error);
+    if (executed && apply->job.target->peering.latest_wins && error_has_state(error, "55P03"))
+        return give_way(apply, error);
     if (error_is_retryable(error) || (!executed && !apply->inside))
         return false;
     struct blame blame = executed ? *executor_blame(apply->executor)
@@ -301,18 +345,30 @@ static bool flush(struct apply *apply, struct error *error) {
     return commit(apply, error) && executor_wait(apply->executor, error);
 }
 
+static bool end_transaction(struct apply *apply, struct error *error) {
+    return (batch_is_empty(apply->batch) || commit(apply, error)) &&
+           executor_wait(apply->executor, error);
+}
+
+static bool join_peers(struct apply *apply, struct error *error) {
+    if (apply->joined ||
+        (!apply->job.target->peering.latest_wins && apply->job.conflict_rules == NULL))
+        return true;
+    return apply->joined = end_transaction(apply, error) &&
+                           versions_join(apply->connection, apply->job.target, error);
+}
+
 /* A target transaction has one origin, so a batch ends where the path changes. */
 static bool admit(struct apply *apply, const struct transaction *transaction, bool *echo,
                   struct error *error) {
     char path[ORIGIN_NAME_SIZE];
     origin_path(transaction, path);
-    if (!ledger_install(&apply->ledger, apply->connection, error) ||
+    if (!ledger_install(&apply->ledger, apply->connection, error) || !join_peers(apply, error) ||
         (!origin_knows(&apply->origin, path) && !executor_wait(apply->executor, error)) ||
         !origin_is_echo(&apply->origin, path, echo, error))
         return false;
     return *echo || strcmp(path, apply->origin.path) == 0 ||
-           ((batch_is_empty(apply->batch) || commit(apply, error)) &&
-            executor_wait(apply->executor, error) && origin_switch(&apply->origin, path, error));
+           (end_transaction(apply, error) && origin_switch(&apply->origin, path, error));
 }
 
 static bool describe(struct apply *apply, const struct table *named, const struct table **found,
@@ -344,15 +400,6 @@ static bool end_attempt(struct apply *apply, bool keep, struct error *error) {
 
 static bool is_loading(struct apply *apply, const struct table *table) {
     return table == NULL ? intake_is_loading(apply->intake) : intake_holds(apply->intake, table);
-}
-
-static bool restart(struct apply *apply, struct error *error) {
-    if (!executor_wait(apply->executor, error))
-        return false;
-    if (executor_committed(apply->executor).trail.identity != 0)
-        apply->ledger.checkpoint = executor_committed(apply->executor);
-    apply->mark = apply->stored = apply->ledger.checkpoint;
-    return roll_back(apply, error);
 }
 
 static bool look_ahead(struct apply *apply, const struct record *note) {

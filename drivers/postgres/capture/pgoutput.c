@@ -4,6 +4,7 @@
 #include "drivers/postgres/capture/spool.h"
 #include "drivers/postgres/lsn.h"
 #include "drivers/postgres/peers/origin.h"
+#include "drivers/postgres/peers/versions.h"
 
 #define PULSE_BYTES (4 * MIB)
 
@@ -14,7 +15,7 @@ struct relation {
 
 struct pgoutput {
     struct pgoutput_options options;
-    struct arena arena, messages;
+    struct arena arena, messages, stamps;
     struct map relations;    /* by OID */
     struct map descriptions; /* tables by their Relation message, which the server often repeats */
 
@@ -51,6 +52,7 @@ void pgoutput_free(struct pgoutput *parser) {
     map_free(&parser->descriptions);
     arena_free(&parser->arena);
     arena_free(&parser->messages);
+    arena_free(&parser->stamps);
     free(parser);
 }
 
@@ -143,6 +145,12 @@ static const struct value *scan_tuple(struct scan *message, const struct table *
     return row;
 }
 
+static bool take_stamp(struct pgoutput *parser, const struct record *change, struct error *error) {
+    arena_reset(&parser->stamps);
+    struct record note = versions_note(change, &parser->stamps);
+    return outlet_add(parser->options.outlet, &note, error);
+}
+
 static bool take_change(struct pgoutput *parser, enum record_kind kind, struct scan *message,
                         struct error *error) {
     struct record change = {.kind = kind, .table = scan_table(parser, message)};
@@ -159,6 +167,8 @@ static bool take_change(struct pgoutput *parser, enum record_kind kind, struct s
         return malformed(error);
     if (strcmp(change.table->schema, "strait") != 0)
         return parser->left_out || outlet_add(parser->options.outlet, &change, error);
+    if (strcmp(change.table->name, VERSIONS_TABLE) == 0)
+        return kind == RECORD_DELETE || parser->left_out || take_stamp(parser, &change, error);
     /* DDL can move a table under another root without changing its Relation message. */
     map_free(&parser->descriptions);
     arena_reset(&parser->messages);

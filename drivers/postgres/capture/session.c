@@ -10,8 +10,8 @@
 #include "drivers/postgres/ddl/follower.h"
 #include "drivers/postgres/ddl/reader.h"
 #include "drivers/postgres/lsn.h"
-#include "drivers/postgres/verify/desk.h"
 #include "drivers/postgres/peers/origin.h"
+#include "drivers/postgres/verify/desk.h"
 
 #include <poll.h>
 

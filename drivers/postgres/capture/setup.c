@@ -5,6 +5,7 @@
 #include "drivers/postgres/ddl/follower.h"
 #include "drivers/postgres/identity.h"
 #include "drivers/postgres/lsn.h"
+#include "drivers/postgres/peers/versions.h"
 #include "drivers/postgres/sql.h"
 
 #define TABLES_PER_STATEMENT 200
@@ -17,6 +18,8 @@ bool source_identify_fully(struct connection *connection, const struct source_ta
 
 bool source_identify(struct connection *connection, const struct source_table *table,
                      struct error *error) {
+    if (table->unwatched != NULL && !versions_watch(connection, table, error))
+        return false;
     if (table->identified || !table->may_be_full)
         return true;
     if (!source_identify_fully(connection, table, error))
@@ -69,6 +72,8 @@ static bool create_publications(struct connection *connection, const struct endp
         name.text, generated, name.text, generated);
     if (!connection_run(connection, error, sql))
         return error_wrap(error, "cannot create a publication on the source");
+    if (!versions_publish(connection, source, error))
+        return false;
     AUTO_FREE const struct source_table **wanted = NULL;
     size_t count = 0;
     for (size_t i = 0; i < tables->count; i++) {
@@ -200,7 +205,8 @@ bool source_remove(const struct endpoint *source, struct error *error) {
         "DROP PUBLICATION IF EXISTS %s, %s_i",
         name.text, name.text, name.text, name.text);
     if (connection == NULL || !connection_run(connection, error, drop) ||
-        !follower_withdraw(connection, source, error) || !identity_restore(connection, 0, error))
+        !follower_withdraw(connection, source, error) ||
+        !versions_leave(connection, source, error) || !identity_restore(connection, 0, error))
         return false;
     return schema_begin(connection, error) && schema_drop_if_empty(connection, error) &&
            connection_run(connection, error, "COMMIT");

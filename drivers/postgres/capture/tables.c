@@ -2,6 +2,7 @@
 
 #include "dataplane/flow/mapper.h"
 #include "drivers/postgres/apply/checkpoint_table.h"
+#include "drivers/postgres/peers/versions.h"
 
 /* pgoutput leaves generated columns out before version 18, so a key that has one is of no use. */
 static const char list_sql[] =
@@ -11,6 +12,8 @@ static const char list_sql[] =
     "  c.oid IN (SELECT objid FROM pg_depend"
     "             WHERE classid = 'pg_class'::regclass AND deptype = 'e') AS of_extension,"
     "  pg_has_role(c.relowner, 'USAGE') AS owned,"
+    "  EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = '" STAMP_TRIGGER
+    "') AS watched,"
     "  has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS readable,"
     "  c.relrowsecurity AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles"
     "                             WHERE rolname = current_user)"
@@ -100,6 +103,11 @@ bool source_tables_find(struct connection *connection, const struct endpoint *so
             .published = result_flag(rows, row, "published"),
         };
         item->selected = selection_takes(&source->selection, &item->table);
+        /* A winning change brings its whole row, since the loser's may differ anywhere. */
+        if (source->peering.latest_wins) {
+            item->identified &= item->identity == 'f' || !item->may_be_full;
+            item->unwatched = result_flag(rows, row, "watched") ? NULL : &source->peering;
+        }
         item->copied = item->selected && selection_copies(&source->selection, &item->table);
         if (source_table_is_wanted(item) && !examine_mapping(connection, source, item, error))
             return false;

@@ -13,8 +13,9 @@ struct source_table {
     bool identified;  /* its updates and deletes carry enough to find the row */
     bool may_be_full; /* full replica identity would not make its updates fail */
     bool selected, published;
-    bool identity_given; /* by Strait; set only for a plan */
-    bool copied;         /* it reaches the trail as it is */
+    const struct peering *unwatched; /* set if LATESTWINS has yet to give it its triggers */
+    bool identity_given;             /* by Strait; set only for a plan */
+    bool copied;                     /* it reaches the trail as it is */
 };
 
 /* A zeroed struct is empty. */

@@ -27,6 +27,9 @@ static const char apply_sql[] =
     "         FROM json_each_text($1::text::json)) AS v (sequence, mark, value)"
     " JOIN pg_sequence s ON s.seqrelid = v.sequence"
     " WHERE has_sequence_privilege(s.seqrelid, 'UPDATE') AND v.value BETWEEN s.seqmin AND s.seqmax"
+    /* A peer's sequence that is offset from this one has nothing to say about it. */
+    "   AND ((v.value::numeric - s.seqstart) % s.seqincrement = 0 OR NOT EXISTS ("
+    "     SELECT FROM pg_replication_slots WHERE database = current_database()))"
     "   AND (v.mark <> ' ' OR coalesce((v.value::numeric - pg_sequence_last_value(s.seqrelid))"
     "                                  * s.seqincrement > 0, true))";
 

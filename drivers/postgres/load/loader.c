@@ -247,9 +247,9 @@ static bool survey(struct loader *loader, const struct table_pattern *reload, js
     const struct endpoint *source = board->job->source;
     bool planned = survey_plan(board, loader->surveyor, &plan, error);
     if (post_surveyed(loader, planned, plan, error)) {
-        bool read =
-            !source->ddl.sequences || sequences_read(&loader->sequences, loader->surveyor, source,
-                                                     names != NULL, &sequences, error);
+        bool read = !source->ddl.sequences || source->peering.latest_wins ||
+                    sequences_read(&loader->sequences, loader->surveyor, source, names != NULL,
+                                   &sequences, error);
         if (post_surveyed(loader, read, sequences, error))
             return true;
     }

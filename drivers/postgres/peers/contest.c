@@ -1,0 +1,163 @@
+#include "drivers/postgres/peers/contest.h"
+
+#include "dataplane/base/clock.h"
+#include "drivers/contest_sql.h"
+#include "drivers/postgres/sql.h"
+
+#define TOMBSTONE_RETENTION "7 days"
+#define PURGE_INTERVAL (10 * MINUTE)
+
+/* A table with undecided changes. */
+struct entrant {
+    const struct table *table;
+    const char *name, *names, *types, *sandbox; /* as SQL */
+};
+
+static const char *const stamp_tokens[] = {"relation", "key", "stamp", "node", "previous"};
+
+bool contest_install(struct connection *connection, struct error *error) {
+    AUTO_FREE char *sql = memory_printf(
+        "SET LOCAL strait.busy = on; DISCARD TEMP; %s SET LOCAL strait.busy = ''", CONTEST_SQL);
+    return connection_run(connection, error, sql) ||
+           error_wrap(error, "cannot create the temporary tables for LATESTWINS");
+}
+
+void contest_free(struct contest *contest) {
+    arena_free(&contest->arena);
+    arena_free(&contest->waiting);
+}
+
+static void forget_stamps(struct contest *contest) {
+    arena_reset(&contest->waiting);
+    contest->stamps = NULL;
+    contest->stamp_count = 0;
+}
+
+void contest_reset(struct contest *contest) {
+    forget_stamps(contest);
+    arena_reset(&contest->arena);
+    contest->entrants = NULL;
+    contest->entrant_count = 0;
+    contest->stamped = false;
+}
+
+void contest_add_stamp(struct contest *contest, const struct record *note) {
+    struct arena *arena = &contest->waiting;
+    struct value *values = arena_take(arena, COUNT_OF(stamp_tokens) * sizeof *values);
+    for (size_t i = 0; i < COUNT_OF(stamp_tokens); i++)
+        values[i] = value_of_text(arena_text(arena, record_token(note, stamp_tokens[i])));
+    struct net_change *stamp = ARENA_PUSH(arena, contest->stamps, contest->stamp_count);
+    stamp->after = values;
+    contest->stamped = true;
+}
+
+/* A statement whose parameters are the first `count` columns of a set of changes. */
+static struct statement *set_statement(struct script *script, const char *sql, size_t count,
+                                       bool old) {
+    struct parameter *parameters = arena_take(&script->arena, count * sizeof *parameters);
+    for (size_t i = 0; i < count; i++)
+        parameters[i] = (struct parameter){.column = (uint16_t)i, .old = old};
+    struct statement *statement = arena_take(&script->arena, sizeof *statement);
+    *statement = (struct statement){
+        .sql = arena_text(&script->arena, sql), .parameters = parameters, .parameter_count = count};
+    return statement;
+}
+
+void contest_flush(struct contest *contest) {
+    static const char sql[] =
+        "INSERT INTO pg_temp.stamps (relation, key, stamp, node, previous)"
+        " SELECT to_regclass(unnest($1::text[])), unnest($2::text[])::uuid,"
+        "   unnest($3::text[])::timestamptz, unnest($4::text[]),"
+        "   nullif(unnest($5::text[]), '')::timestamptz";
+    struct script *script = contest->script;
+    if (contest->stamp_count == 0)
+        return;
+    script_add_set(script, set_statement(script, sql, COUNT_OF(stamp_tokens), false),
+                   contest->stamps, contest->stamp_count);
+    script->applied_rows -= contest->stamp_count;
+    forget_stamps(contest);
+}
+
+static const char *keep(struct contest *contest, char *sql) {
+    AUTO_FREE char *made = sql;
+    return arena_text(&contest->arena, made);
+}
+
+/* Images are read by one list of columns, so another definition waits for a decision. */
+static const struct entrant *enter(struct contest *contest, const struct route *route) {
+    const struct table *table = route->table;
+    for (size_t i = 0; i < contest->entrant_count; i++) {
+        const struct entrant *entrant = &contest->entrants[i];
+        if (entrant->table == table)
+            return entrant;
+        if (strcmp(entrant->table->name, table->name) == 0 &&
+            strcmp(entrant->table->schema, table->schema) == 0)
+            contest_decide(contest);
+    }
+    AUTO_BUFFER names = {0};
+    AUTO_BUFFER types = {0};
+    for (size_t i = 0; i < table->column_count; i++) {
+        sql_put(&names, i > 0 ? ", %L" : "%L", table->columns[i].name);
+        sql_put(&types, i > 0 ? ", %L" : "%L", route->columns[i].base_type);
+    }
+    struct entrant *entrant =
+        ARENA_PUSH(&contest->arena, contest->entrants, contest->entrant_count);
+    *entrant = (struct entrant){
+        .table = table,
+        .name = keep(contest, sql_make("%L::regclass", route->name)),
+        .names = keep(contest, sql_make("ARRAY[%s]", buffer_text(&names))),
+        .types = keep(contest, sql_make("ARRAY[%s]", buffer_text(&types))),
+        .sandbox = route->sandbox != NULL ? keep(contest, sql_make("%L", route->sandbox)) : "NULL"};
+    return entrant;
+}
+
+void contest_add_rows(struct contest *contest, const struct route *route,
+                      const struct net_change *changes, size_t count, enum record_kind kind) {
+    static const char *const operations[] = {
+        [RECORD_INSERT] = "INSERT", [RECORD_UPDATE] = "UPDATE", [RECORD_DELETE] = "DELETE"};
+    bool gone = kind == RECORD_DELETE;
+    if (count == 0)
+        return;
+    size_t width = route->table->column_count;
+    AUTO_BUFFER sql = {0};
+    sql_put(
+        &sql,
+        "INSERT INTO pg_temp.arrivals (relation, gone, operation, image) SELECT %s, %s, %L, ARRAY[",
+        enter(contest, route)->name, gone ? "true" : "false", operations[kind]);
+    for (size_t i = 1; i <= width; i++)
+        sql_put(&sql, "unnest($%u::text[])%s", i, i < width ? ", " : "]");
+    script_add_set(contest->script, set_statement(contest->script, buffer_text(&sql), width, gone),
+                   changes, count);
+}
+
+static void add_call(struct contest *contest, char *sql) {
+    AUTO_FREE char *call = sql;
+    script_add_sql(contest->script, call, NULL, 0);
+}
+
+void contest_add_truncate(struct contest *contest, const struct route *route) {
+    const struct entrant *entrant = enter(contest, route);
+    contest_flush(contest);
+    add_call(contest,
+             sql_make("SELECT pg_temp.arrive_truncate(%s, %s)", entrant->name, entrant->names));
+}
+
+void contest_decide(struct contest *contest) {
+    if (contest->entrant_count == 0 && !contest->stamped)
+        return;
+    contest_flush(contest);
+    const struct entrant *end = contest->entrants + contest->entrant_count;
+    for (const struct entrant *each = contest->entrants; each < end; each++)
+        add_call(contest, sql_make("SELECT pg_temp.decide(%s, %s, %s, %s)", each->name, each->names,
+                                   each->types, each->sandbox));
+    for (const struct entrant *each = contest->entrants; each < end; each++)
+        add_call(contest, sql_make("SELECT pg_temp.report_orphans(%s, %s, %s)", each->name,
+                                   each->names, each->types));
+    script_add_sql(contest->script, "SELECT pg_temp.finish()", NULL, 0);
+    if (contest->purged_at == 0 || clock_steady() - contest->purged_at >= PURGE_INTERVAL) {
+        script_add_sql(contest->script, "SELECT pg_temp.purge('" TOMBSTONE_RETENTION "'::interval)",
+                       NULL, 0);
+        contest->purged_at = clock_steady();
+    }
+    contest_reset(contest);
+}

@@ -1,0 +1,34 @@
+/* LATESTWINS in a batch. Changes and their stamps go to the session's own tables (contest.sql),
+ * and are decided together, a table at a time, before the commit. */
+#pragma once
+
+#include "drivers/postgres/apply/script.h"
+
+/* Zero it, and set `script`. */
+struct contest {
+    struct script *script;
+    struct arena arena; /* holds the entrants */
+    struct entrant *entrants;
+    size_t entrant_count;
+    struct arena waiting; /* holds the stamps that are not in the script yet */
+    struct net_change *stamps;
+    size_t stamp_count;
+    bool stamped; /* since the last decision */
+    int64_t purged_at;
+};
+
+/* Prepares a Replicat's main session, or mends it once DDL has been replayed in it. */
+bool contest_install(struct connection *connection, struct error *error);
+void contest_free(struct contest *contest);
+/* Forgets what is undecided, after a rollback. */
+void contest_reset(struct contest *contest);
+
+void contest_add_stamp(struct contest *contest, const struct record *note);
+/* Changes with whole rows. A delete takes their old rows, and the others their new ones. */
+void contest_add_rows(struct contest *contest, const struct route *route,
+                      const struct net_change *changes, size_t count, enum record_kind kind);
+void contest_add_truncate(struct contest *contest, const struct route *route);
+/* Moves the waiting stamps into the script. */
+void contest_flush(struct contest *contest);
+/* Applies the winners. No source statement may be under way. */
+void contest_decide(struct contest *contest);

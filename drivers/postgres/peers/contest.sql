@@ -1,0 +1,240 @@
+-- A Replicat's own tables and functions for LATESTWINS. Rows and their stamps are collected until
+-- the commit, since a statement's stamps follow all of its rows.
+
+CREATE TEMP TABLE arrivals (
+    number bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000), relation regclass, gone boolean,
+    image text[], operation text
+);
+
+CREATE TEMP TABLE stamps (
+    number bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000), relation regclass, key uuid,
+    stamp timestamptz, node text COLLATE "C", previous timestamptz
+);
+
+-- One row for each key. A row with no stamp was written past the trigger, and always wins.
+CREATE TEMP TABLE contests (
+    relation regclass, key uuid, gone boolean, image text[], stamp timestamptz,
+    node text COLLATE "C",
+    seen timestamptz[], -- the stamps that the remote changes replaced
+    operation text,
+    won boolean,
+    rival timestamptz   -- the stamp here, if they did not see it
+);
+
+-- SQL for the columns of `image`, under their names and types.
+CREATE FUNCTION pg_temp.typed_sql(names text[], types text[], image text, wanted text[] = NULL)
+RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT string_agg(format('%s[%s]::%s AS %I', image, place, type, name), ', ')
+            FROM unnest(names, types) WITH ORDINALITY AS c (name, type, place)
+            WHERE wanted IS NULL OR name = ANY (wanted));
+END $$;
+
+CREATE FUNCTION pg_temp.image_sql(names text[], alias text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT 'ARRAY[' || string_agg(format('%s.%I::text', alias, name), ', ') || ']'
+            FROM unnest(names) AS name);
+END $$;
+
+-- The primary key's columns, and the condition that `t` and `strait_row` agree on them.
+CREATE FUNCTION pg_temp.key_of(target oid, OUT names text[], OUT matches text)
+LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT array_agg(a.attname::text),
+           string_agg(format('t.%1$I OPERATOR(%2$s.=) strait_row.%1$I', a.attname,
+                             c.opcnamespace::regnamespace), ' AND ')
+    INTO names, matches
+    FROM pg_index i, unnest(i.indkey[:i.indnkeyatts - 1], i.indclass::oid[]) AS k (number, class),
+         pg_attribute a, pg_opclass c
+    WHERE i.indrelid = target AND i.indisprimary AND a.attrelid = target AND a.attnum = k.number
+      AND c.oid = k.class;
+END $$;
+
+-- A TRUNCATE deletes the rows that its source had, for each of which it has left a stamp.
+CREATE FUNCTION pg_temp.arrive_truncate(target regclass, names text[]) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '50ms' SET enable_hashjoin = on SET enable_nestloop = off AS $$
+BEGIN
+    EXECUTE format('LOCK %s IN SHARE ROW EXCLUSIVE MODE', target);
+    UPDATE pg_temp.arrivals SET gone = true, operation = 'DELETE' WHERE relation = target;
+    EXECUTE format('INSERT INTO pg_temp.arrivals (relation, gone, operation, image)
+                    SELECT $1, true, ''DELETE'', %s FROM %s AS strait_row
+                    WHERE %s IN (SELECT key FROM pg_temp.stamps WHERE relation = $1)',
+                   pg_temp.image_sql(names, 'strait_row'), target, strait.key_sql(target))
+    USING target;
+END $$;
+
+-- Joins each key's last row to its last stamp.
+CREATE FUNCTION pg_temp.pair(target regclass, keys_sql text) RETURNS void
+LANGUAGE plpgsql SET enable_hashjoin = on AS $$
+BEGIN
+    EXECUTE format($sql$
+        WITH rows AS (DELETE FROM pg_temp.arrivals WHERE relation = $1 RETURNING *),
+        marks AS (DELETE FROM pg_temp.stamps WHERE relation = $1 RETURNING *)
+        INSERT INTO pg_temp.contests
+        SELECT $1, key, gone, image, stamp, node, seen, operation, stamp IS NULL
+        FROM (SELECT DISTINCT ON (1) %s AS key, a.gone, a.image, a.operation
+              FROM rows a, LATERAL (SELECT %s) AS strait_row ORDER BY 1, a.number DESC) r
+        FULL JOIN (SELECT key, max(stamp) AS stamp, (array_agg(node ORDER BY number DESC))[1] AS node,
+                          array_remove(array_agg(previous), NULL) || array_agg(stamp) AS seen
+                   FROM marks GROUP BY key) s USING (key)
+    $sql$, strait.key_sql(target), keys_sql) USING target;
+END $$;
+
+-- The later stamp wins, and of equal ones the greater node's. The version rows stay locked, win or
+-- lose, so the application's next change to a key is stamped after this decision.
+CREATE FUNCTION pg_temp.judge(target regclass) RETURNS void
+LANGUAGE plpgsql SET enable_hashjoin = on SET enable_nestloop = off AS $$
+BEGIN
+    WITH winners AS (
+        INSERT INTO strait.versions AS v (relation, key, stamp, node)
+        SELECT relation, key, stamp, node FROM pg_temp.contests
+        WHERE relation = target AND stamp IS NOT NULL ORDER BY key
+        ON CONFLICT (relation, key) DO UPDATE
+        SET previous = v.stamp, stamp = excluded.stamp, node = excluded.node
+        WHERE (v.stamp, v.node) < (excluded.stamp, excluded.node)
+        RETURNING key, previous)
+    UPDATE pg_temp.contests c
+    SET won = true, rival = CASE WHEN w.previous <> ALL (c.seen) THEN w.previous END
+    FROM winners w WHERE c.relation = target AND c.key = w.key;
+
+    UPDATE pg_temp.contests c
+    SET rival = (SELECT v.stamp FROM strait.versions v WHERE v.relation = target AND v.key = c.key
+                    AND (v.stamp, v.node) <> (c.stamp, c.node))
+    WHERE c.relation = target AND NOT c.won;
+END $$;
+
+-- Runs a statement on the images of the winners, those that are `deleted` or the others.
+CREATE FUNCTION pg_temp.write(target regclass, deleted boolean, statement text, sandbox text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    images text[];
+BEGIN
+    FOR images IN
+        SELECT array_agg(literal)
+        FROM (SELECT image::text AS literal, sum(octet_length(image::text)) OVER (
+                         ROWS UNBOUNDED PRECEDING) / 4000000 AS part
+              FROM pg_temp.contests WHERE relation = target AND won
+                 AND gone = deleted) w
+        GROUP BY part
+    LOOP
+        IF sandbox IS NULL THEN
+            EXECUTE statement USING images;
+        ELSE
+            EXECUTE format('SELECT count(*) FROM %s($1, $2)', sandbox) USING statement, images;
+        END IF;
+    END LOOP;
+END $$;
+
+-- Rows are locked before their versions, as the application locks them. The Replicat gives way
+-- long before the server looks for a deadlock, so that it is never the application that fails.
+CREATE FUNCTION pg_temp.decide(target regclass, names text[], types text[], sandbox text)
+RETURNS void LANGUAGE plpgsql SET lock_timeout = '50ms' SET enable_hashjoin = off
+SET enable_nestloop = on AS $$
+DECLARE
+    key record = pg_temp.key_of(target);
+    keys_sql text = pg_temp.typed_sql(names, types, 'image', key.names);
+    rows_sql text = format('(SELECT %s FROM (SELECT unnest($1)::text[]) AS i (image)) AS strait_row',
+                           pg_temp.typed_sql(names, types, 'image'));
+    deleting text = format('DELETE FROM %s AS t USING %s WHERE %s', target, rows_sql, key.matches);
+    inserting text;
+    setting text;
+BEGIN
+    PERFORM pg_temp.pair(target, keys_sql);
+    EXECUTE format('SELECT FROM (SELECT %s FROM pg_temp.contests WHERE relation = $1) AS strait_row
+                    JOIN %s AS t ON %s FOR NO KEY UPDATE OF t', keys_sql, target, key.matches)
+    USING target;
+    PERFORM pg_temp.judge(target);
+    EXECUTE format($sql$
+        INSERT INTO strait.conflicts (table_name, type, resolution, local_row, local_time,
+                                      remote_row, remote_time, remote_node)
+        SELECT $1, c.operation || CASE WHEN here.image IS NULL THEN 'ROWMISSING' ELSE 'ROWEXISTS' END,
+               CASE WHEN c.won THEN 'remote' ELSE 'local' END, jsonb_object($2, here.image), c.rival,
+               jsonb_object($2, c.image), c.stamp, c.node
+        FROM pg_temp.contests c LEFT JOIN LATERAL (
+            SELECT %s AS image FROM (SELECT %s) AS strait_row JOIN %s AS t ON %s OFFSET 0) here ON true
+        WHERE c.relation = $1 AND c.rival IS NOT NULL AND c.image IS NOT NULL
+    $sql$, pg_temp.image_sql(names, 't'), pg_temp.typed_sql(names, types, 'c.image', key.names),
+    target, key.matches) USING target, names;
+
+    SELECT format('INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s', target,
+                  string_agg(quote_ident(attname), ', '),
+                  string_agg(format('strait_row.%I', attname), ', '), rows_sql),
+           string_agg(format('%1$I = excluded.%1$I', attname), ', ')
+               FILTER (WHERE attidentity <> 'a' OR attname <> ALL (key.names))
+    INTO inserting, setting
+    FROM pg_attribute WHERE attrelid = target AND attname = ANY (names) AND attgenerated = '';
+
+    PERFORM pg_temp.write(target, true, deleting, sandbox);
+    BEGIN
+        PERFORM pg_temp.write(target, false, format('%s ON CONFLICT (%s) DO %s', inserting,
+            (SELECT string_agg(quote_ident(name), ', ') FROM unnest(key.names) AS name),
+            coalesce('UPDATE SET ' || setting, 'NOTHING')), sandbox);
+    EXCEPTION WHEN unique_violation OR exclusion_violation OR generated_always THEN
+        -- Rows have traded values of another unique index, or a column cannot be updated.
+        PERFORM pg_temp.write(target, false, deleting, sandbox);
+        PERFORM pg_temp.write(target, false, inserting, sandbox);
+    END;
+END $$;
+
+-- Each row is decided on its own, so one peer's new child can meet another's deleted parent.
+CREATE FUNCTION pg_temp.report_orphans(target regclass, names text[], types text[]) RETURNS void
+LANGUAGE plpgsql SET enable_hashjoin = off SET enable_nestloop = on AS $$
+DECLARE
+    link record;
+BEGIN
+    FOR link IN
+        SELECT f.conname, f.conrelid::regclass AS child, f.confrelid::regclass AS parent, side.gone,
+               string_agg(format('parent.%I OPERATOR(%s.=) child.%I', p.attname,
+                                 o.oprnamespace::regnamespace, c.attname), ' AND ') AS joined,
+               string_agg(format('child.%I OPERATOR(%s.=) changed.%I', c.attname,
+                                 o.oprnamespace::regnamespace, own.name), ' AND ') AS touched,
+               string_agg(format('changed.%I AS %I', own.name, c.attname), ', ') AS aliases,
+               array_agg(own.name) AS wanted
+        FROM pg_constraint f, LATERAL (VALUES (f.conrelid, false), (f.confrelid, true)) side (oid, gone),
+             unnest(f.conkey, f.confkey, f.conpfeqop) AS k (child, parent, equality),
+             pg_attribute c, pg_attribute p, pg_operator o,
+             LATERAL (SELECT CASE WHEN side.gone THEN p.attname ELSE c.attname END::text) own (name)
+        WHERE f.contype = 'f' AND f.conparentid = 0 AND o.oid = k.equality
+          AND side.oid IN (SELECT target UNION SELECT relid FROM pg_partition_ancestors(target))
+          AND (c.attrelid, c.attnum, p.attrelid, p.attnum) = (f.conrelid, k.child, f.confrelid, k.parent)
+        GROUP BY 1, 2, 3, 4 HAVING array_agg(own.name) <@ names
+    LOOP
+        EXECUTE format($sql$
+            WITH changed AS MATERIALIZED (SELECT DISTINCT %s FROM pg_temp.contests
+                                          WHERE relation = $1 AND won AND gone = $2),
+            lost AS MATERIALIZED (SELECT * FROM changed WHERE NOT EXISTS (
+                SELECT FROM %s AS parent, (SELECT %s) AS child WHERE %s))
+            INSERT INTO strait.conflicts (table_name, type, resolution, local_row)
+            SELECT $3, 'ORPHAN', $4, to_jsonb(child.*) FROM lost AS changed JOIN %s AS child ON %s
+        $sql$, pg_temp.typed_sql(names, types, 'image', link.wanted), link.parent, link.aliases,
+        link.joined, link.child, link.touched)
+        USING target, link.gone, link.child, format('kept, against %I', link.conname);
+    END LOOP;
+END $$;
+
+-- Stamps that are left belong to rows that a load brings. Nothing vacuums a temporary table.
+CREATE FUNCTION pg_temp.finish() RETURNS void LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
+BEGIN
+    WITH marks AS (DELETE FROM pg_temp.stamps RETURNING *)
+    INSERT INTO strait.versions AS v (relation, key, stamp, node)
+    SELECT DISTINCT ON (relation, key) relation, key, stamp, node FROM marks
+    WHERE relation IS NOT NULL ORDER BY relation, key, number DESC
+    ON CONFLICT (relation, key) DO UPDATE SET stamp = excluded.stamp, node = excluded.node
+    WHERE (v.stamp, v.node) < (excluded.stamp, excluded.node);
+    IF pg_relation_size('pg_temp.contests') + pg_relation_size('pg_temp.stamps') > 200000 THEN
+        TRUNCATE pg_temp.arrivals, pg_temp.stamps, pg_temp.contests;
+    ELSE
+        DELETE FROM pg_temp.contests;
+    END IF;
+END $$;
+
+-- A version matters until every Replicat here has passed it, by a margin for slow clocks and long
+-- transactions.
+CREATE FUNCTION pg_temp.purge(retention interval) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM strait.versions WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM strait.versions
+        WHERE stamp < (SELECT least(now(), to_timestamp(min(source_time) / 1e6)) - retention
+                       FROM strait.checkpoints JOIN strait.peers USING (owner))
+        LIMIT 100000 FOR UPDATE SKIP LOCKED));
+END $$;
