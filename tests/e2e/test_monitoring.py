@@ -4,6 +4,8 @@ import os
 import pty
 import re
 import signal
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -150,6 +152,24 @@ def test_tuning_acts_on_running_groups_and_lasts(new_instance, source, target):
                                    (["batch_mb", 5], 1, "no group of this home")]:
         result = sender.run("tune", *words, check=False)
         assert result.returncode == status and message in result.stderr
+
+
+def test_a_reload_is_shown_and_follows_its_settings(instance, source, target):
+    source.execute("CREATE TABLE wide AS SELECT repeat('x', 1000) FROM generate_series(1, 30000)")
+    instance.start().wait()
+    home = instance.sender
+    for name, value in ("load_rate_mb", 1), ("read_parallelism", 9), ("write_parallelism", 10):
+        tune(home, name, value)
+    with ThreadPoolExecutor() as pool:
+        reload = pool.submit(home.run, "reload", "wide")
+        wait_until(lambda: re.search("RSTRAIT: loading: .*public.wide", home.run("status").stdout),
+                   "the table to show as loading")
+        wait_until(lambda: Counter(thread["name"] for thread in tune(home)["threads"])
+                   >= Counter({"load-reader": 9, "load-writer": 10}), "more threads")
+        tune(home, "load_rate_mb", 0)
+        reload.result()
+    instance.wait()
+    assert_equal(source, target)
 
 
 def test_top_draws_on_a_terminal_until_q(instance, source):
