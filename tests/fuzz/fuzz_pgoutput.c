@@ -24,9 +24,22 @@ static bool pulse(UNUSED void *context, UNUSED struct error *error) {
     return true;
 }
 
+static bool take_event(UNUSED void *context, UNUSED const struct record *event,
+                       UNUSED struct error *error) {
+    return true;
+}
+
+static bool admit(UNUSED void *context, UNUSED uint32_t xid, UNUSED struct error *error) {
+    return true;
+}
+
 static void take_messages(struct scan input, struct outlet *outlet) {
-    struct pgoutput *parser = pgoutput_new(&(struct pgoutput_options){
-        .outlet = outlet, .spool_folder = P_tmpdir, .complete = complete, .pulse = pulse});
+    struct pgoutput *parser = pgoutput_new(&(struct pgoutput_options){.outlet = outlet,
+                                                                      .spool_folder = P_tmpdir,
+                                                                      .complete = complete,
+                                                                      .take_event = take_event,
+                                                                      .admit = admit,
+                                                                      .pulse = pulse});
     struct error error;
     while (scan_left(&input) > 0 && pgoutput_take(parser, fuzz_piece(&input), &error))
         continue;
