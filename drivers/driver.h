@@ -57,6 +57,7 @@ struct driver {
     const struct apply_driver *apply;
     const struct verify_driver *verify; /* NULL if it cannot be compared */
     const struct admin_driver *admin;
+    const struct cutover_driver *cutover; /* NULL if it cannot take part in one */
     /* Connects and no more. `description` gets the database, host and port, without secrets. */
     bool (*probe)(const char *connection, struct buffer *description, struct error *error);
     /* Runs the checks that precede a first start, and changes nothing. Either side may be NULL. */

@@ -1,5 +1,6 @@
 #include "control/cli/blueprint.h"
 
+#include "control/cli/reversal.h"
 #include "control/home/credentials.h"
 #include "control/home/registry.h"
 #include "control/manager/process.h"
@@ -11,13 +12,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define EXTRACT_NAME "ESTRAIT"
-#define PUMP_NAME "PSTRAIT"
-#define REPLICAT_NAME "RSTRAIT"
 #define ALL_TABLES "TABLE *.*;\n"
 #define ALL_MAPS "MAP *.*, TARGET *.*;\n"
 #define PEER_TAG "B0"
-#define PARAMETER_FILE_LIMIT (4 * MIB)
 #define HEADING "-- Written by strait. It keeps your edits, which take effect at the next start.\n"
 #define START_AFRESH                                                                               \
     "Give this instance its own folder with --home, or end the other one with \"strait remove\"."
@@ -98,6 +95,14 @@ static bool check_role(struct builder *builder, bool *differs, struct error *err
            error_refuse(error, START_AFRESH, "%s is set up for \"strait %s\"", folder, role);
 }
 
+static bool is_stored(struct home *home, const char *alias, const char *connection) {
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct credential stored;
+    struct error ignored;
+    return connection != NULL && credentials_find(home, NULL, alias, &arena, &stored, &ignored) &&
+           stored.database != NULL && strcmp(stored.database, connection) == 0;
+}
+
 /* After the first start, a database that is down is waited for. */
 static bool probe(struct builder *builder, struct side *side, struct error *error) {
     AUTO_FREE char *setting = memory_printf("%s.database", side->group);
@@ -105,11 +110,7 @@ static bool probe(struct builder *builder, struct side *side, struct error *erro
     if (!registry_setting(builder->home, setting, &known, error))
         return false;
     if (!driver_for(side->connection)->probe(side->connection, &side->description, error)) {
-        CLEANUP(arena_free) struct arena arena = {0};
-        struct credential stored;
-        struct error ignored;
-        bool same = credentials_find(builder->home, NULL, side->alias, &arena, &stored, &ignored) &&
-                    stored.database != NULL && strcmp(stored.database, side->connection) == 0;
+        bool same = is_stored(builder->home, side->alias, side->connection);
         side->description.size = 0;
         return (builder->established && same && error->code == ERROR_TRANSIENT) ||
                error_wrap(error, "%s", side->alias);
@@ -341,7 +342,26 @@ static bool build(struct builder *builder, struct error *error) {
            add_groups(builder, error) && (!builder->changed || process_stop_all(home, error));
 }
 
+/* The command line that a service still has must not send changes the old way again. */
+static bool resume_reversed(const struct blueprint *blueprint, struct home *home,
+                            struct error *error) {
+    const char *first = blueprint->source, *second = blueprint->target;
+    if (is_stored(home, "source", first) && is_stored(home, "target", second))
+        fputs("strait: since \"strait cutover --reverse\", changes flow from TARGET to SOURCE\n",
+              stderr);
+    else if (!is_stored(home, "source", second) || !is_stored(home, "target", first))
+        return error_refuse(
+            error, "Give them as they were first given, or run \"strait manager\".",
+            "%s replicates back after a cutover, between other databases than these",
+            home_folder(home));
+    return true;
+}
+
 bool blueprint_apply(struct blueprint *blueprint, struct home *home, struct error *error) {
+    if (!reversal_complete(home, error))
+        return false;
+    if (reversal_is_in_force(home))
+        return resume_reversed(blueprint, home, error);
     struct builder builder = {
         .blueprint = blueprint,
         .home = home,

@@ -4,6 +4,10 @@
 #include "control/home/home.h"
 #include "dataplane/flow/peering.h"
 
+#define EXTRACT_NAME "ESTRAIT"
+#define PUMP_NAME "PSTRAIT"
+#define REPLICAT_NAME "RSTRAIT"
+#define PARAMETER_FILE_LIMIT (4 * MIB)
 #define LOCAL_TRAIL "./dirdat/lt"
 #define REMOTE_TRAIL "./dirdat/rt"
 

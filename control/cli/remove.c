@@ -1,3 +1,4 @@
+#include "control/cli/reversal.h"
 #include "control/cli/verb.h"
 #include "control/home/presence.h"
 #include "control/manager/process.h"
@@ -15,7 +16,8 @@ static bool run_remove(const struct arguments *arguments, struct error *error) {
         return false;
     AUTO_CLOSE int lock = presence_hold(home, MANAGER_NAME, error);
     bool force = arguments_has(arguments, "force");
-    if (lock < 0 || !process_stop_all(home, error) || !removal_of_all(home, force, error))
+    if (lock < 0 || !process_stop_all(home, error) || (!reversal_complete(home, error) && !force) ||
+        !removal_of_all(home, force, error))
         return false;
     printf(
         "Stopped, and removed what this instance added to its databases%s.\n"
@@ -28,7 +30,8 @@ const struct verb verb_remove = {
     .name = "remove",
     .summary = "Stop, and take away what Strait added to the databases",
     .description =
-        "Drops the replication slot, the publication and Strait's own tables. In the home of\n"
+        "Drops the replication slot, the publication and Strait's own tables, and lifts a\n"
+        "cutover's fence. In the home of "
         "\"send\" that is the source's side, and in the home of \"receive\" the target's. A home\n"
         "made by those verbs or \"replicate\" also loses its trails, and can be used afresh.",
     .options =

@@ -20,6 +20,9 @@
     X(doctor) \
     X(verify) \
     X(reload) \
+    X(add) \
+    X(drop) \
+    X(cutover) \
     X(remove) \
     X(manager) \
     X(shell) \

@@ -1,7 +1,6 @@
-#include "drivers/verify.h"
+#include "control/cli/verify.h"
 
 #include "control/cli/preflight.h"
-#include "control/home/stretch.h"
 #include "dataplane/base/clock.h"
 
 #include <stdio.h>
@@ -31,6 +30,16 @@ static bool reload(void *stretch, const char *schema, const char *name, struct e
     return stretch_reload(stretch, schema_pattern, name_pattern, names, error);
 }
 
+bool verify_stretch(struct stretch *stretch, struct verify_job job, json_t *verdicts,
+                    struct error *error) {
+    job.context = stretch;
+    job.ask_source = stretch_ask_source;
+    job.ask_target = stretch_ask_target;
+    job.catch_up = catch_up;
+    job.reload = reload;
+    return driver_for("")->verify->compare(&job, verdicts, error);
+}
+
 static bool compare_all(struct home *home, struct verify_job job, json_t *verdicts,
                         struct error *error) {
     AUTO_GROUPS readers = {0};
@@ -39,8 +48,7 @@ static bool compare_all(struct home *home, struct verify_job job, json_t *verdic
     for (size_t i = 0; i < readers.count; i++) {
         struct stretch stretch = {.home = home, .reader = &readers.items[i]};
         size_t first = json_array_size(verdicts);
-        job.context = &stretch;
-        if (!driver_for("")->verify->compare(&job, verdicts, error))
+        if (!verify_stretch(&stretch, job, verdicts, error))
             return false;
         for (size_t at = first; at < json_array_size(verdicts); at++)
             json_object_set_new(json_array_get(verdicts, at), "group",
@@ -124,11 +132,7 @@ static void print_text(const json_t *verdicts, double seconds) {
 
 static bool run_verify(const struct arguments *arguments, struct error *error) {
     CLEANUP(arena_free) struct arena arena = {0};
-    struct verify_job job = {.repair = arguments_has(arguments, "repair"),
-                             .ask_source = stretch_ask_source,
-                             .ask_target = stretch_ask_target,
-                             .catch_up = catch_up,
-                             .reload = reload};
+    struct verify_job job = {.repair = arguments_has(arguments, "repair")};
     if (!preflight_selection(arguments, &arena, &job.tables, error))
         return false;
     AUTO_HOME *home = home_open(arguments->home, false, error);

@@ -5,6 +5,7 @@
 #include "control/workers/setup.h"
 #include "dataplane/base/log.h"
 #include "dataplane/trail/files.h"
+#include "drivers/cutover.h"
 
 #include <dirent.h>
 #include <ftw.h>
@@ -22,13 +23,14 @@ static bool clear_database(UNUSED void *context, const struct endpoint *endpoint
 
 /* An Extract writes its state before it touches its source, and a Replicat cannot have run
  * without parameters. */
-bool removal_from_database(struct home *home, const struct group *group, struct error *error) {
+static bool visit_database(struct home *home, const struct group *group, endpoint_action *clear,
+                           struct error *error) {
     AUTO_FREE char *state = setup_state_path(home, group->name);
     AUTO_FREE char *parameters = home_parameter_path(home, group->name);
     if ((group->kind != GROUP_EXTRACT && group->kind != GROUP_REPLICAT) ||
         access(group->kind == GROUP_EXTRACT ? state : parameters, F_OK) != 0)
         return true;
-    if (!setup_visit(home, group, clear_database, NULL, error))
+    if (!setup_visit(home, group, clear, NULL, error))
         return false;
     unlink(state);
     return setup_forget_registration(home, group->name, error);
@@ -43,6 +45,10 @@ static bool clear_registration(struct home *home, const struct credential *login
         return false;
     unlink(state);
     return setup_forget_registration(home, source.group, error);
+}
+
+bool removal_from_database(struct home *home, const struct group *group, struct error *error) {
+    return visit_database(home, group, clear_database, error);
 }
 
 static int remove_entry(const char *path, UNUSED const struct stat *facts, UNUSED int kind,
@@ -100,10 +106,21 @@ static bool clear_registrations(struct home *home, bool force, struct error *err
     return true;
 }
 
+/* With what a cutover has added, which outlasts the group that it was added through. */
+static bool clear_all(void *context, const struct endpoint *endpoint, const struct config *config,
+                      struct error *error) {
+    json_auto_t *request =
+        step_request(config->kind == CONFIG_EXTRACT ? REQUEST_SOURCE_STEP : REQUEST_TARGET_STEP,
+                     STEP_FORGET, NULL);
+    return (driver_for(endpoint->connection)->cutover == NULL ||
+            reply_discard(step_answer(endpoint, request, NULL, error))) &&
+           clear_database(context, endpoint, config, error);
+}
+
 static bool clear_databases(struct home *home, const struct group_list *groups, bool force,
                             struct error *error) {
     for (const struct group *group = groups->items; group < groups->items + groups->count; group++)
-        if (!removal_from_database(home, group, error) &&
+        if (!visit_database(home, group, clear_all, error) &&
             !pass_over(group->name, group->kind == GROUP_EXTRACT ? "source" : "target", force,
                        error))
             return false;

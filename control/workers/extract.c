@@ -8,6 +8,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/files.h"
 #include "drivers/capture.h"
+#include "drivers/cutover.h"
 
 #include <sys/statvfs.h>
 
@@ -73,6 +74,8 @@ static bool load_has_room(void *context) {
 static json_t *answer(void *context, json_t *request, struct error *error) {
     struct extract *extract = context;
     const struct driver *driver = driver_for(extract->worker->endpoint.connection);
+    if (strcmp(request_name(request), REQUEST_SOURCE_STEP) == 0)
+        return step_answer(&extract->worker->endpoint, request, extract->worker->stop, error);
     json_t *reply;
     return duties_answer(extract->duties, request, &reply, error)
                ? reply

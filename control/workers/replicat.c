@@ -8,6 +8,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/feed.h"
 #include "drivers/apply.h"
+#include "drivers/cutover.h"
 #include "drivers/verify.h"
 
 #include <poll.h>
@@ -69,6 +70,8 @@ static json_t *answer(void *context, json_t *request, struct error *error) {
     struct replicat *replicat = context;
     if (replicat->desk != NULL && strcmp(request_name(request), "target.verify") == 0)
         return replicat->verifier->answer(replicat->desk, request, error);
+    if (strcmp(request_name(request), REQUEST_TARGET_STEP) == 0)
+        return step_answer(&replicat->worker->endpoint, request, replicat->worker->stop, error);
     json_t *reply = replicat->driver->answer(&replicat->worker->endpoint, request, error);
     if (reply == NULL && !error_is_retryable(error) &&
         strcmp(request_name(request), "target.check") == 0 &&
@@ -211,7 +214,8 @@ bool replicat_run(struct worker *worker, struct error *error) {
                                 .catalog = catalog_new()};
     replicat.delivery = delivery_new(worker, replicat.catalog, error);
     start_serving(&replicat);
-    bool fine = replicat.delivery != NULL && replicat_choose_input(worker, error);
+    bool fine = replicat.delivery != NULL && replicat_may_run(worker, error) &&
+                replicat_choose_input(worker, error);
     while (fine && !apply_once(&replicat, error) && !stop_requested(worker->stop)) {
         fine = error_is_retryable(error);
         if (fine && !stop_sleep(worker->stop, worker_retrying(worker, error)))

@@ -3,6 +3,7 @@
 #include "control/home/presence.h"
 #include "control/home/registry.h"
 #include "control/workers/order.h"
+#include "control/workers/setup.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/feed.h"
 #include "drivers/admin.h"
@@ -160,4 +161,13 @@ void replicat_stop_if_finished(struct worker *worker, const struct mark *read, i
     *patience = MIN(*patience, FINISH_CHECK_INTERVAL);
     if (is_finished(worker, read))
         stop_request(worker->stop);
+}
+
+bool replicat_may_run(struct worker *worker, struct error *error) {
+    AUTO_FREE char *setting = memory_printf(PROMOTED_SETTING, worker->group.name);
+    AUTO_FREE char *promoted = NULL;
+    return registry_setting(worker->home, setting, &promoted, error) &&
+           (promoted == NULL ||
+            error_refuse(error, "run `strait remove`; docs/failover.md describes the way back",
+                         "the target has been promoted by `strait cutover --source-lost`"));
 }

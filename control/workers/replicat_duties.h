@@ -12,3 +12,5 @@ bool replicat_reposition(struct worker *worker, struct error *error);
 /* With the trail dry at `read`: requests a stop if SPECIALRUN or END RUNTIME has run its course,
  * and otherwise shortens `*patience` to when it should be asked again. */
 void replicat_stop_if_finished(struct worker *worker, const struct mark *read, int64_t *patience);
+/* Refuses once the target has been promoted. */
+bool replicat_may_run(struct worker *worker, struct error *error);

@@ -33,6 +33,8 @@ char *setup_state_path(const struct home *home, const char *group);
 #define REGISTERED_DOMAIN "registered"
 /* For an Extract that has started, or has lost its slot. */
 bool setup_forget_registration(struct home *home, const char *group, struct error *error);
+/* The setting that keeps a Replicat from running once its target has been promoted. */
+#define PROMOTED_SETTING "%s.promoted"
 /* The local trail of an Extract that names RMTHOST. */
 void setup_own_trail(const char *extract, char trail[PATH_MAX]);
 /* The trail by which an RMTTASK reaches a Replicat. */

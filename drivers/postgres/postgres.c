@@ -7,6 +7,7 @@
 #include "drivers/postgres/capture/check.h"
 #include "drivers/postgres/capture/session.h"
 #include "drivers/postgres/capture/setup.h"
+#include "drivers/postgres/cutover/step.h"
 #include "drivers/postgres/grants.h"
 #include "drivers/postgres/load/dump.h"
 #include "drivers/postgres/lsn.h"
@@ -61,6 +62,7 @@ const struct driver postgres_driver = {
     .apply = &postgres_apply,
     .verify = &postgres_verify,
     .admin = &postgres_admin,
+    .cutover = &postgres_cutover,
     .probe = probe,
     .check = check,
     .write_grants = grants_write,

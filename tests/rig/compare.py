@@ -114,6 +114,11 @@ def footprint(database: Database) -> list[str]:
                   WHERE oid >= 16384"""))
 
 
+def strait_objects(database: Database) -> list[str]:
+    """The part of the footprint that bears Strait's name."""
+    return [line for line in footprint(database) if "strait" in line]
+
+
 def dumped_schema(database: Database) -> list[str]:
     """What pg_dump says of the schema, less Strait's own objects."""
     dump = database.client("pg_dump", "--schema-only", "--no-publications",

@@ -14,6 +14,21 @@ BALANCES = """
            (SELECT sum(bbalance) FROM pgbench_branches),
            (SELECT coalesce(sum(delta), 0) FROM pgbench_history)"""
 
+# pgbench's own transaction, for a client that has to outlive its connection.
+TRANSACTION = """
+    DO $$ DECLARE
+        scale int = (SELECT count(*) FROM pgbench_branches);
+        account int = 1 + floor(random() * 100000 * scale);
+        teller int = 1 + floor(random() * 10 * scale);
+        branch int = 1 + floor(random() * scale);
+        amount int = floor(random() * 10001) - 5000;
+    BEGIN
+        UPDATE pgbench_accounts SET abalance = abalance + amount WHERE aid = account;
+        UPDATE pgbench_tellers SET tbalance = tbalance + amount WHERE tid = teller;
+        UPDATE pgbench_branches SET bbalance = bbalance + amount WHERE bid = branch;
+        INSERT INTO pgbench_history VALUES (teller, branch, account, amount, now());
+    END $$"""
+
 LONGEST_LOAD = 600  # seconds
 
 

@@ -30,7 +30,7 @@ static const struct check server_checks[] = {
      " WHERE current_setting('max_slot_wal_keep_size') = '-1'"},
     {"large objects", FINDING_WARNING, 0,
      "SELECT 'the source has large objects, which are not replicated',"
-     "  'copy them with pg_dump once writes have stopped'"
+     "  '`strait cutover` copies them'"
      " WHERE EXISTS (SELECT FROM pg_largeobject_metadata)"},
     {"failover", FINDING_WARNING, 170000,
      "SELECT 'the source has a standby, but synchronized_standby_slots is empty, so Strait may "
@@ -60,14 +60,14 @@ static void check_left_out(const struct source_table *item, const char *name,
                            struct findings *findings) {
     if (item->kind == 'm')
         findings_add(findings, FINDING_WARNING, "materialized views",
-                     "run REFRESH MATERIALIZED VIEW on the target",
+                     "run REFRESH MATERIALIZED VIEW on the target; `strait cutover` does",
                      "the contents of materialized view %s are not replicated", name);
     else if (item->kind == 'f')
         findings_add(findings, FINDING_WARNING, "foreign tables", "",
                      "the rows of foreign table %s are not replicated", name);
     else if (!item->logged)
         findings_add(findings, FINDING_WARNING, "unlogged tables",
-                     "run ALTER TABLE ... SET LOGGED if its rows matter",
+                     "run ALTER TABLE ... SET LOGGED if its rows matter before `strait cutover`",
                      "the rows of unlogged table %s are not replicated", name);
     else
         findings_add(findings, FINDING_WARNING, "extension tables", "",

@@ -7,13 +7,7 @@
 static const char read_sql[] =
     "SELECT s.seqrelid AS oid, s.seqrelid::regclass AS name, n.nspname, c.relname,"
     "  s.seqincrement > 0 AS rises, coalesce(pg_sequence_last_value(s.seqrelid)::text, '') AS value,"
-    "  s.seqstart AS start, tn.nspname AS table_schema, t.relname AS table_name"
-    " FROM pg_sequence s JOIN pg_class c ON c.oid = s.seqrelid"
-    " JOIN pg_namespace n ON n.oid = c.relnamespace"
-    " LEFT JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = c.oid"
-    "   AND d.refclassid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')"
-    " LEFT JOIN pg_class t ON t.oid = d.refobjid LEFT JOIN pg_namespace tn ON tn.oid = t.relnamespace"
-    " WHERE c.relpersistence <> 't' AND n.nspname <> 'strait'"
+    "  s.seqstart AS start, tn.nspname AS table_schema, t.relname AS table_name" SEQUENCES_WITH_TABLES
     "   AND has_sequence_privilege(s.seqrelid, 'SELECT, USAGE')"
     "   AND s.seqrelid NOT IN (SELECT relation FROM pg_locks WHERE relation IS NOT NULL"
     "                             AND mode IN ('ShareRowExclusiveLock', 'AccessExclusiveLock'))"
@@ -49,7 +43,7 @@ static const char *earlier_value(const PGresult *last, int *place, int64_t oid) 
     return found ? result_text(last, *place, "value") : NULL;
 }
 
-static bool is_followed(const struct endpoint *source, const PGresult *rows, int row) {
+bool sequence_is_followed(const struct endpoint *source, const PGresult *rows, int row) {
     struct table table = {.schema = result_text(rows, row, "table_schema"),
                           .name = result_text(rows, row, "table_name"),
                           .root_schema = "",
@@ -79,7 +73,7 @@ bool sequences_read(struct sequence_watch *watch, struct connection *connection,
         return !error_is_retryable(error);
     json_auto_t *values = json_object();
     for (int row = 0, place = 0; row < PQntuples(rows); row++)
-        if (is_followed(source, rows, row))
+        if (sequence_is_followed(source, rows, row))
             note_sequence(values, rows, row,
                           earlier_value(watch->last, &place, result_number(rows, row, "oid")), all);
     PQclear(watch->last);

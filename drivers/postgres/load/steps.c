@@ -49,7 +49,7 @@ static bool is_left_out(const struct node *node) {
            IS_ANY(node, "ENCODING", "STDSTRINGS", "SEARCHPATH", "DATABASE", "DATABASE PROPERTIES",
                   "BLOB", "MATERIALIZED VIEW DATA") ||
            (entry->section == SECTION_NONE && starts_with(entry->name, "DATABASE ")) ||
-           (is_kind(node, "TRIGGER") && strstr(entry->create, "FUNCTION strait.stamp()") != NULL) ||
+           (is_kind(node, "TRIGGER") && strstr(entry->create, "FUNCTION strait.") != NULL) ||
            (is_kind(node, "EVENT TRIGGER") && starts_with(entry->name, "strait_"));
 }
 
