@@ -60,7 +60,8 @@ def measure(source: Database, targets: Server, changes: int) -> dict[str, float]
             instances[name] = stack.enter_context(Instance(folder, source, target))
             prepare(instances[name], lines)
         transactions(WORK, each=100)(source, changes)
-        return {name: drain(instance) for name, instance in instances.items()}
+        seconds = {name: drain(instance) for name, instance in instances.items()}
+    return seconds
 
 
 def main() -> int:
