@@ -65,7 +65,7 @@ def test_the_start_names_what_it_waits_for_and_holds_nobody_up(source, target, i
 
         def application_runs():
             source.execute("SET lock_timeout = '5s'; UPDATE unkeyed SET n = n + 1")
-            return "no transaction uses public.unkeyed" in instance.sender.output()
+            return "replica identity of public.unkeyed" in instance.sender.output()
 
         wait_until(application_runs, "Strait to say what it waits for")
     wait_until(lambda: "'forgotten'" in instance.sender.output(), "the transaction's name")

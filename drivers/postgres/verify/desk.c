@@ -96,11 +96,10 @@ static void leave_seat(struct verify_desk *desk, struct seat *seat) {
 static bool connect_seat(struct verify_desk *desk, struct seat *seat, struct error *error) {
     if (seat->connection != NULL)
         return true;
-    bool replica;
     seat->connection =
         desk->point != NULL
             ? connection_open(desk->endpoint->connection, CONNECTION_SOURCE, desk->halt, error)
-            : target_connect(desk->endpoint, desk->halt, true, &replica, error);
+            : target_connect_helper(desk->endpoint, desk->halt, error);
     AUTO_FREE char *limits = sql_make(
         "SET idle_session_timeout = '%us'; SET idle_in_transaction_session_timeout = '%us'",
         (size_t)DESK_PATIENCE_SECONDS, (size_t)DESK_PATIENCE_SECONDS);
