@@ -120,7 +120,9 @@ def test_a_checkpoint_table_shows_the_checkpoint(shell, source, target):
     assert_arrives(shell, target)
     shell("STOP rshop")
     rba = int(shell("INFO rshop").partition(" RBA ")[2].split()[0])
-    assert target.rows("SELECT group_name, seqno, rba FROM ckpt") == [("RSHOP", 0, rba)]
+    # Heartbeats move the group on without a commit.
+    (group, seqno, committed), = target.rows("SELECT group_name, seqno, rba FROM ckpt")
+    assert (group, seqno) == ("RSHOP", 0) and 0 < committed <= rba and (rba - committed) % 64 == 0
     assert target.value("SELECT now() - audit_ts BETWEEN '0' AND '1 hour' FROM ckpt")
     assert "ckpt" not in shell(f"{login}LIST TABLES *.*")
 

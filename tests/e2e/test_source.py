@@ -194,6 +194,18 @@ def test_a_table_that_was_taken_out_of_the_publication_needs_a_reload(source, ta
     assert note_ids(target) == [1, 2]
 
 
+def test_a_table_that_was_put_back_into_the_publication_is_reloaded(source, target, instance):
+    source.execute(NOTES)
+    instance.start().wait()
+    instance.stop()
+    name = source.value(SLOT)
+    for statement in (f"ALTER PUBLICATION {name} DROP TABLE notes", "INSERT INTO notes VALUES (2)",
+                      f"ALTER PUBLICATION {name} ADD TABLE notes", "INSERT INTO notes VALUES (3)"):
+        source.execute(statement)
+    instance.start().wait()
+    assert note_ids(target) == [1, 2, 3]
+
+
 def test_an_invalidated_slot_and_another_cluster(private_server, new_instance, target):
     server = private_server(max_slot_wal_keep_size="1MB")
     source = server.create_database()

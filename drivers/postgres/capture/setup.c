@@ -40,8 +40,8 @@ bool source_publish(struct connection *connection, const struct endpoint *source
     for (size_t done = 0; done < count;) {
         bool insert_only = is_insert_only(tables[done]), first = true;
         AUTO_BUFFER sql = {0};
-        sql_put(&sql, "ALTER PUBLICATION %s%s ADD TABLE ", owner_name(source).text,
-                insert_only ? "_i" : "");
+        sql_put(&sql, "SET LOCAL strait.busy = on; ALTER PUBLICATION %s%s ADD TABLE ",
+                owner_name(source).text, insert_only ? "_i" : "");
         size_t end = MIN(count, done + TABLES_PER_STATEMENT);
         for (; done < end && is_insert_only(tables[done]) == insert_only; done++) {
             sql_separate(&sql, &first, ", ");

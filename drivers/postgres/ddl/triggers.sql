@@ -390,6 +390,13 @@ BEGIN
     END IF;
     command.query = coalesce(command.body, current_query());
 
+    -- A table that someone puts back into a follower's publication has missed changes meanwhile.
+    PERFORM strait.emit(f.owner, 'after', r.prrelid, 'reload')
+    FROM pg_event_trigger_ddl_commands() c
+    JOIN pg_publication_rel r ON (r.tableoid, r.oid) = (c.classid, c.objid)
+    JOIN pg_publication p ON p.oid = r.prpubid JOIN strait.followers f ON f.owner = p.pubname
+    WHERE tag = 'ALTER PUBLICATION' AND NOT starts_with(r.prrelid::regclass::text, 'strait.');
+
     -- These name other servers or hold passwords, or change no definition.
     IF tag ~ 'PUBLICATION|SUBSCRIPTION|USER MAPPING|LARGE OBJECT|^REINDEX' OR
        (command.dropped = '[]' OR command.tag <> 'DROP') AND NOT EXISTS (
