@@ -2,21 +2,24 @@
 
 #include "dataplane/base/request.h"
 #include "dataplane/trail/note.h"
+#include "drivers/postgres/sql.h"
 
 /* Those of published tables, and those that no table owns. */
 static const char read_sql[] =
     "SELECT s.seqrelid AS oid, s.seqrelid::regclass AS name, n.nspname, c.relname,"
     "  s.seqincrement > 0 AS rises, coalesce(pg_sequence_last_value(s.seqrelid)::text, '') AS value,"
-    "  s.seqstart AS start, tn.nspname AS table_schema, t.relname AS table_name" SEQUENCES_WITH_TABLES
+    "  has_sequence_privilege(s.seqrelid, 'SELECT') AS readable,"
+    "  tn.nspname AS table_schema, t.relname AS table_name" SEQUENCES_WITH_TABLES
     "   AND has_sequence_privilege(s.seqrelid, 'SELECT, USAGE')"
     "   AND s.seqrelid NOT IN (SELECT relation FROM pg_locks WHERE relation IS NOT NULL"
     "                             AND mode IN ('ShareRowExclusiveLock', 'AccessExclusiveLock'))"
     " ORDER BY s.seqrelid";
 
 /* A note can be older than rows that are already applied, so it only moves a sequence on, unless
- * the source's has been seen to go back. A '!' marks that, and a '=' a value not yet handed out. */
+ * the source's has been seen to go back. A '!' marks that. For a value that is not yet handed out,
+ * '>' and '=' stand in place of ' ' and '!'. */
 static const char apply_sql[] =
-    "SELECT setval(s.seqrelid, v.value, v.mark <> '=')"
+    "SELECT setval(s.seqrelid, v.value, v.mark IN (' ', '!'))"
     " FROM (SELECT to_regclass(key), left(value, 1), substr(value, 2)::bigint"
     "         FROM json_each_text($1::text::json)) AS v (sequence, mark, value)"
     " JOIN pg_sequence s ON s.seqrelid = v.sequence"
@@ -24,8 +27,9 @@ static const char apply_sql[] =
     /* A peer's sequence that is offset from this one has nothing to say about it. */
     "   AND ((v.value::numeric - s.seqstart) % s.seqincrement = 0 OR NOT EXISTS ("
     "     SELECT FROM pg_replication_slots WHERE database = current_database()))"
-    "   AND (v.mark <> ' ' OR coalesce((v.value::numeric - pg_sequence_last_value(s.seqrelid))"
-    "                                  * s.seqincrement > 0, true))";
+    "   AND (v.mark <> '>' OR v.value <> s.seqstart)"
+    "   AND (v.mark IN ('!', '=') OR coalesce("
+    "     (v.value::numeric - pg_sequence_last_value(s.seqrelid)) * s.seqincrement > 0, true))";
 
 static const char pass_sql[] =
     "SELECT setval(seqrelid, key) FROM pg_sequence,"
@@ -51,17 +55,38 @@ bool sequence_is_followed(const struct endpoint *source, const PGresult *rows, i
     return table.name[0] == '\0' || selection_takes(&source->selection, &table);
 }
 
-static void note_sequence(json_t *values, const PGresult *rows, int row, const char *earlier,
-                          bool all) {
-    const char *value = result_text(rows, row, "value");
-    bool used = value[0] != '\0', was_used = earlier != NULL && earlier[0] != '\0';
-    if ((!used && !was_used) || (!all && was_used && strcmp(value, earlier) == 0))
+/* `resting` gets a query's row for a sequence that has handed out nothing since it was made or set:
+ * only the sequence itself shows where such a one stands. */
+static void note_sequence(json_t *values, struct buffer *resting, const PGresult *rows, int row,
+                          const char *earlier, bool all) {
+    const char *name = result_text(rows, row, "name"), *value = result_text(rows, row, "value");
+    if (!all && earlier != NULL && strcmp(value, earlier) == 0)
         return;
+    bool rises = result_flag(rows, row, "rises"), was_used = earlier != NULL && earlier[0] != '\0';
+    if (value[0] == '\0') {
+        if (result_flag(rows, row, "readable"))
+            sql_put(resting,
+                    "%s(%L, (SELECT CASE WHEN is_called THEN ' ' WHEN last_value %s %s THEN '='"
+                    " ELSE '>' END || last_value FROM %s))",
+                    resting->size > 0 ? ", " : "VALUES ", name,
+                    rises ? "<=" : ">=", was_used ? earlier : "NULL", name);
+        return;
+    }
     int64_t now = strtoll(value, NULL, 10), before = was_used ? strtoll(earlier, NULL, 10) : now;
-    bool back = result_flag(rows, row, "rises") ? now < before : now > before;
-    AUTO_FREE char *text = used ? memory_printf("%c%s", back ? '!' : ' ', value)
-                                : memory_printf("=%s", result_text(rows, row, "start"));
-    json_object_set_new(values, result_text(rows, row, "name"), json_string(text));
+    bool back = rises ? now < before : now > before;
+    AUTO_FREE char *text = memory_printf("%c%s", back ? '!' : ' ', value);
+    json_object_set_new(values, name, json_string(text));
+}
+
+static bool note_resting(json_t *values, struct connection *connection, struct buffer *resting,
+                         struct error *error) {
+    if (resting->size == 0)
+        return true;
+    AUTO_RESULT *rows = connection_query(connection, error, buffer_text(resting));
+    for (int row = 0; row < PQntuples(rows); row++)
+        json_object_set_new(values, PQgetvalue(rows, row, 0),
+                            json_string(PQgetvalue(rows, row, 1)));
+    return rows != NULL || !error_is_retryable(error);
 }
 
 bool sequences_read(struct sequence_watch *watch, struct connection *connection,
@@ -72,12 +97,15 @@ bool sequences_read(struct sequence_watch *watch, struct connection *connection,
     if (rows == NULL)
         return !error_is_retryable(error);
     json_auto_t *values = json_object();
+    AUTO_BUFFER resting = {0};
     for (int row = 0, place = 0; row < PQntuples(rows); row++)
         if (sequence_is_followed(source, rows, row))
-            note_sequence(values, rows, row,
+            note_sequence(values, &resting, rows, row,
                           earlier_value(watch->last, &place, result_number(rows, row, "oid")), all);
     PQclear(watch->last);
     watch->last = rows;
+    if (!note_resting(values, connection, &resting, error))
+        return false;
     if (json_object_size(values) > 0) {
         AUTO_FREE char *text = json_dumps(values, JSON_COMPACT);
         *parcel = parcel_new(PARCEL_NOTES);
