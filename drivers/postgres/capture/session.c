@@ -30,30 +30,52 @@ struct capture {
     struct verify_desk *desk;
     int64_t sealed_at, asked_at;
     uint64_t sealed; /* the position of the last heartbeat */
+    uint32_t unseen; /* the open transaction, until the catalog is known to show it */
 };
-
-static bool complete_table(void *context, struct arena *arena, Oid oid,
-                           const struct column_facts *columns, size_t count, struct table *table,
-                           struct error *error) {
-    struct capture *capture = context;
-    return source_table_complete(capture->catalog, arena, oid, columns, count, table, error);
-}
-
-static bool take_event(void *context, const struct record *event, struct error *error) {
-    struct capture *capture = context;
-    return ddl_reader_take(capture->ddl, event, error);
-}
-
-static bool admit(void *context, uint32_t xid, struct error *error) {
-    struct capture *capture = context;
-    return point_admit(capture->point, xid, error);
-}
 
 static bool pulse(void *context, struct error *error) {
     struct capture *capture = context;
     if (stop_requested(capture->job.stop))
         return error_set(error, ERROR_TRANSIENT, "stopped on request");
     return outlet_poll(capture->job.outlet, error) && stream_report(&capture->stream, false, error);
+}
+
+/* A commit is decoded before other sessions see it, and long before while it waits for a
+ * synchronous standby. Until then the catalog lacks what it made, such as a partition's root. */
+static bool await_visibility(struct capture *capture, struct error *error) {
+    while (capture->unseen != 0) {
+        AUTO_RESULT *running =
+            connection_query(capture->catalog, error,
+                             "SELECT FROM pg_locks WHERE transactionid = $1::text::xid"
+                             "  AND mode = 'ExclusiveLock'",
+                             number_text(capture->unseen).text);
+        if (running == NULL || (PQntuples(running) > 0 && !pulse(capture, error)))
+            return false;
+        if (PQntuples(running) == 0)
+            capture->unseen = 0;
+        else
+            stop_sleep(capture->job.stop, ASK_AGAIN_AFTER);
+    }
+    return true;
+}
+
+static bool complete_table(void *context, struct arena *arena, Oid oid,
+                           const struct column_facts *columns, size_t count, struct table *table,
+                           struct error *error) {
+    struct capture *capture = context;
+    return await_visibility(capture, error) &&
+           source_table_complete(capture->catalog, arena, oid, columns, count, table, error);
+}
+
+static bool take_event(void *context, const struct record *event, struct error *error) {
+    struct capture *capture = context;
+    return await_visibility(capture, error) && ddl_reader_take(capture->ddl, event, error);
+}
+
+static bool admit(void *context, uint32_t xid, struct error *error) {
+    struct capture *capture = context;
+    capture->unseen = xid;
+    return point_admit(capture->point, xid, error);
 }
 
 /* A full disk must not look like a dead client. A lost connection shows at the next read. */
