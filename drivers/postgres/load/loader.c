@@ -20,6 +20,7 @@ struct loader {
     pthread_t *threads;
     size_t thread_count;
     _Atomic uint64_t awaited;
+    int64_t first_pause; /* before the first survey */
 
     pthread_mutex_t surveying; /* guards the next three */
     struct connection *surveyor;
@@ -261,7 +262,7 @@ static void *run_surveys(void *context) {
     struct loader *loader = context;
     pthread_setname_np(pthread_self(), "survey");
     struct error error;
-    for (int64_t pause = SURVEY_INTERVAL; stop_sleep(loader->board.halt, pause);) {
+    for (int64_t pause = loader->first_pause; stop_sleep(loader->board.halt, pause);) {
         pthread_mutex_lock(&loader->surveying);
         int64_t start = clock_steady();
         bool going = survey(loader, NULL, NULL, &error);
@@ -304,9 +305,11 @@ struct loader *loader_open(const struct capture_job *job, struct connection *con
     counters_reset_load(job->counters);
     pthread_mutex_init(&loader->surveying, NULL);
     struct parcel *plan = NULL;
+    /* A backlog may hold DDL that a later plan has to follow, so the surveys post that one. */
+    bool plan_now = board->state.schema_pending || !job->source->ddl.enabled;
     if ((!board->state.schema_pending &&
          !survey_source(board, connection, &loader->fingerprint, error)) ||
-        !survey_plan(board, connection, &plan, error)) {
+        (plan_now && !survey_plan(board, connection, &plan, error))) {
         parcel_free(plan);
         loader_close(loader);
         return NULL;
@@ -316,6 +319,7 @@ struct loader *loader_open(const struct capture_job *job, struct connection *con
         return NULL;
     }
     publish_loading(loader, board->state.load_count > 0);
+    loader->first_pause = loader->loading && !plan_now ? 0 : SURVEY_INTERVAL;
     ARRAY_PUSH(loader->threads, loader->thread_count) = thread_start(run_surveys, loader);
     start_copiers(loader);
     return loader;
