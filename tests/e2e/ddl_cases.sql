@@ -31,6 +31,10 @@ ALTER TABLE item ALTER ratio TYPE numeric USING ratio + random();
 ALTER TABLE item ADD ticket int GENERATED ALWAYS AS IDENTITY, ADD twice int
     GENERATED ALWAYS AS (id * 2) STORED;
 UPDATE item SET other = 1 WHERE id % 2 = 0;
+--
+ALTER TABLE item ADD stamp timestamptz DEFAULT now(), ALTER other TYPE bigint
+--
+ALTER TABLE item ADD port int DEFAULT inet_server_port()
 
 -- case: one_string
 CREATE TABLE journal (entry text); INSERT INTO journal VALUES ('CREATE TABLE no (a int);');
@@ -89,6 +93,11 @@ CREATE MATERIALIZED VIEW total AS SELECT count(*) AS n FROM origin;
 CREATE UNIQUE INDEX ON total (n);
 --
 DELETE FROM origin WHERE id > 100; REFRESH MATERIALIZED VIEW CONCURRENTLY total;
+--
+CREATE TEMP TABLE mould (id int PRIMARY KEY, v text DEFAULT 'v');
+CREATE STATISTICS of_mould ON id, v FROM mould;
+CREATE TABLE moulded (LIKE mould INCLUDING DEFAULTS INCLUDING INDEXES); INSERT INTO moulded VALUES (1);
+CREATE TABLE brief (LIKE mould); DROP TABLE brief, mould;
 
 -- case: indexes
 CREATE TABLE item (id int NOT NULL, v int); INSERT INTO item VALUES (1, 1), (2, 2);

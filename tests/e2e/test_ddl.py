@@ -142,6 +142,55 @@ def test_excluded_tables_stay_out_and_a_swapped_in_table_is_loaded(new_instance,
     assert target.rows("TABLE item") == [(7, 7)]
 
 
+def test_what_the_target_lacks_does_not_stop_it(new_instance, source, target):
+    source.execute("""
+        CREATE ROLE absent; CREATE TABLE tmp_kind (id int PRIMARY KEY);
+        CREATE TABLE item (id int PRIMARY KEY) PARTITION BY RANGE (id);
+        CREATE POLICY old ON item TO absent USING (true);
+        CREATE TABLE flat (id int PRIMARY KEY) PARTITION BY RANGE (id);
+        CREATE MATERIALIZED VIEW one AS SELECT 1; CREATE MATERIALIZED VIEW two AS TABLE one""")
+    target.execute("CREATE TABLE flat (id int PRIMARY KEY)")
+    instance = new_instance(source, target, options=["--exclude", "tmp_*"]).start()
+    instance.wait()
+    source.execute("""
+        CREATE SCHEMA AUTHORIZATION absent; CREATE POLICY new ON item TO absent USING (true);
+        REFRESH MATERIALIZED VIEW two;
+        CREATE TABLE flat_0 PARTITION OF flat DEFAULT; CREATE INDEX ON flat_0 (id);
+        INSERT INTO flat VALUES (1)""")
+    source.execute("""
+        CREATE TABLE item_0 (id int PRIMARY KEY REFERENCES tmp_kind);
+        INSERT INTO tmp_kind VALUES (2); INSERT INTO item_0 VALUES (2);
+        ALTER TABLE item ATTACH PARTITION item_0 DEFAULT""")
+    instance.wait()
+    assert target.column("TABLE flat UNION ALL TABLE item UNION ALL TABLE two") == [1, 2, 1]
+
+    source.execute("DROP TABLE flat_0")
+    assert "cannot follow DROP TABLE public.flat_0" in failure_of(instance)
+
+
+def test_a_partition_is_known_while_its_commit_waits(private_server, new_instance, target):
+    server = private_server(synchronous_standby_names="absent", synchronous_commit="local")
+    source = server.create_database()
+    source.execute("""
+        CREATE TABLE event (id int PRIMARY KEY) PARTITION BY LIST (id);
+        CREATE TABLE zero PARTITION OF event FOR VALUES IN (0)""")
+    instance = new_instance(source, target, options=["--table", "event"]).start()
+    instance.wait()
+    with source.connect() as writer:
+        writer.pgconn.send_query(b"""
+            SET synchronous_commit = on;
+            CREATE TABLE rest PARTITION OF event DEFAULT; INSERT INTO event VALUES (1)""")
+        wait_until(lambda: source.value("""
+            SELECT true FROM pg_stat_activity WHERE query ~ '^SELECT FROM pg_locks WHERE trans'
+            AND EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')"""),
+                   "the Extract to wait for the commit")
+        writer.cancel()
+        while writer.pgconn.get_result():
+            pass
+    instance.wait()
+    assert target.column("TABLE event") == [1]
+
+
 def test_map_renames_and_ddlerror(instance, source, target):
     source.execute("CREATE TABLE item (id int PRIMARY KEY); CREATE TABLE other (id int)")
     instance.start().wait()
@@ -236,6 +285,10 @@ def test_sequences_follow(instance, source, target):
     source.execute("SELECT nextval('loose'), setval('again', 5)")
     instance.wait()
     assert target.rows("SELECT nextval('loose'), nextval('again')") == [(42, 6)]
+
+    source.execute("SELECT setval('loose', 70, false); ALTER SEQUENCE again RESTART WITH 3")
+    instance.wait()
+    assert target.rows("SELECT nextval('loose'), nextval('again')") == [(70, 3)]
 
     # The keys in a batch move their sequences, in the batch's own transaction.
     source.execute("INSERT INTO item SELECT FROM generate_series(1, 500)")

@@ -85,6 +85,18 @@ bool effects_complete(struct connection *connection, const char *facts, const PG
     return repairs != NULL;
 }
 
+/* A load makes views in the order of their dependencies. */
+bool effects_populate_views(struct connection *connection, struct error *error) {
+    return connection_run(
+        connection, error,
+        "DO $$ DECLARE empty regclass; BEGIN"
+        "  FOR empty IN SELECT oid FROM pg_class WHERE relkind = 'm' AND NOT relispopulated"
+        "                  AND pg_has_role(relowner, 'USAGE') ORDER BY oid LOOP"
+        "    EXECUTE format('REFRESH MATERIALIZED VIEW %s', empty);"
+        "  END LOOP;"
+        " END $$");
+}
+
 PGresult *effects_find_blocker(struct connection *connection, const char *facts,
                                struct error *error) {
     return connection_query(

@@ -11,6 +11,8 @@ PGresult *effects_foresee(struct connection *connection, const char *facts, bool
  * columns the source's computed default, and tables the source's replica identity. */
 bool effects_complete(struct connection *connection, const char *facts, const PGresult *foreseen,
                       struct error *error);
+/* Fills the materialized views that a load has left empty, for a statement that reads one. */
+bool effects_populate_views(struct connection *connection, struct error *error);
 /* Describes the session that most likely holds the lock that the statement needs. */
 PGresult *effects_find_blocker(struct connection *connection, const char *facts,
                                struct error *error);

@@ -16,7 +16,7 @@ struct attempt {
     const struct record *note;
     const char *tag, *facts;
     char *sql;
-    bool insist, hurried, unvalidated, disowned, blocked;
+    bool insist, hurried, unvalidated, disowned, populated, blocked;
     int retries;
 };
 
@@ -89,10 +89,42 @@ static bool remedy(struct attempt *attempt, struct error *error) {
     if (error_has_state(error, "42704") && once(&attempt->disowned) &&
         rewrite(attempt, rewrite_owner(attempt->sql)))
         return true;
+    if (error_has_state(error, "55000") && strstr(attempt->tag, "MATERIALIZED VIEW") != NULL &&
+        once(&attempt->populated))
+        return effects_populate_views(replay->connection, error);
     const struct ddl_response *response =
         ddl_rules_respond(&replay->job->target->ddl, attempt->note, error->state);
     return response != NULL && attempt->retries++ < response->retries &&
            stop_sleep(replay->job->stop, SECOND);
+}
+
+/* Failures of a target with a layout of its own, whose root takes the partition's rows. Dropping or
+ * detaching one takes rows away, and so is not among them. */
+static bool is_about_layout(const struct attempt *attempt, const struct error *error) {
+    const struct table *table = attempt->note->table;
+    if (table == NULL || table->root_name[0] == '\0' || has_tag(attempt, "DROP TABLE") ||
+        sql_has(attempt->sql, "partition", NULL, NULL) != has_tag(attempt, "CREATE TABLE"))
+        return false;
+    return error_has_state(error, "42P01") ||
+           (has_tag(attempt, "CREATE TABLE") &&
+            (error_has_state(error, "42P17") || error_has_state(error, "42P16")));
+}
+
+/* Whether the target was never meant to have what the statement has found missing. */
+static bool may_lack(const struct attempt *attempt) {
+    bool narrow = !selection_is_whole(&attempt->replay->job->target->selection);
+    bool partial = narrow || strstr(attempt->facts, "\"partial\": true") != NULL;
+    if (has_tag(attempt, "DROP "))
+        return narrow || !has_tag(attempt, "DROP TABLE");
+    /* Leaving out a permissive policy opens nothing. */
+    if (has_tag(attempt, "CREATE POLICY"))
+        return !sql_has(attempt->sql, "as", "restrictive", NULL);
+    /* A partition that was not followed until now is loaded, and attached by its load. */
+    if (has_tag(attempt, "ALTER TABLE") && sql_has(attempt->sql, "attach", "partition", NULL))
+        return strstr(attempt->facts, "\"incomplete\": true") != NULL;
+    return partial &&
+           (attempt->note->table == NULL ||
+            (has_tag(attempt, "ALTER TABLE") && sql_has(attempt->sql, "foreign", "key", NULL)));
 }
 
 /* Failures that cost no rows: the target lacks a role, or an object that it was never meant to
@@ -100,16 +132,10 @@ static bool remedy(struct attempt *attempt, struct error *error) {
 static bool is_harmless(const struct attempt *attempt, const struct error *error) {
     bool missing = error_has_state(error, "42P01") || error_has_state(error, "42704") ||
                    error_has_state(error, "42883") || error_has_state(error, "3F000");
-    bool partial = strstr(attempt->facts, "\"partial\": true") != NULL ||
-                   !selection_is_whole(&attempt->replay->job->target->selection);
     return has_tag(attempt, "GRANT") || has_tag(attempt, "REVOKE") ||
            has_tag(attempt, "ALTER DEFAULT PRIVILEGES") || has_tag(attempt, "COMMENT") ||
-           has_tag(attempt, "SECURITY LABEL") ||
-           (missing &&
-            ((has_tag(attempt, "DROP ") && (partial || !has_tag(attempt, "DROP TABLE"))) ||
-             (partial && attempt->note->table == NULL) ||
-             (partial && sql_has(attempt->sql, "foreign", "key", NULL) &&
-              has_tag(attempt, "ALTER TABLE"))));
+           has_tag(attempt, "SECURITY LABEL") || (missing && may_lack(attempt)) ||
+           is_about_layout(attempt, error);
 }
 
 static bool give_up(const struct attempt *attempt, struct error *error) {

@@ -46,8 +46,21 @@ char *rewrite_table(const char *statement, const struct table *from, const struc
     return buffer_text(&out);
 }
 
+/* A schema without a name takes its owner's. */
+static char *rewrite_authorization(const char *statement, struct sql_token word) {
+    struct sql_lexer lexer = {.at = word.end};
+    struct sql_token role = sql_token_next(&lexer);
+    bool nameless = sql_has(statement, "schema", "authorization", NULL) ||
+                    sql_has(statement, "exists", "authorization", NULL);
+    return memory_printf("%.*s%.*s AUTHORIZATION " STAND_IN_ROLE "%s",
+                         (int)(word.start - statement), statement,
+                         nameless ? (int)(role.end - role.start) : 0, role.start, role.end);
+}
+
 char *rewrite_owner(const char *statement) {
     struct sql_token owner;
+    if (sql_has(statement, "authorization", NULL, &owner))
+        return rewrite_authorization(statement, owner);
     if (!sql_has(statement, "owner", "to", &owner))
         return NULL;
     struct sql_lexer lexer = {.at = owner.end};

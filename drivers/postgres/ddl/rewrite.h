@@ -12,5 +12,5 @@ char *rewrite_table(const char *statement, const struct table *from, const struc
 /* The role that stands in for one that the target lacks: it can do nothing of its own, so what it
  * owns runs with no privilege. */
 #define STAND_IN_ROLE "pg_database_owner"
-/* Has a statement that ends in OWNER TO name the stand-in; NULL for any other statement. */
+/* Has a statement with OWNER TO or AUTHORIZATION name the stand-in; NULL for any other. */
 char *rewrite_owner(const char *statement);

@@ -216,6 +216,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             (SELECT indrelid FROM pg_index WHERE classid = 'pg_class'::regclass AND indexrelid = objid),
             (SELECT tgrelid FROM pg_trigger WHERE classid = tableoid AND oid = objid),
             (SELECT polrelid FROM pg_policy WHERE classid = tableoid AND oid = objid),
+            (SELECT stxrelid FROM pg_statistic_ext WHERE classid = tableoid AND oid = objid),
             (SELECT conrelid FROM pg_constraint WHERE classid = tableoid AND oid = objid),
             CASE classid WHEN 'pg_class'::regclass THEN objid END)
         FROM commands
@@ -229,7 +230,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                  WHERE relkind IN ('r', 'p') GROUP BY relation ORDER BY min(depth), relation DESC)
 $$;
 
--- A default that was computed once for all rows, which the target would compute again.
+-- A default that was computed once for all rows, perhaps as NULL: the target would compute it anew.
 CREATE FUNCTION strait.fills(tables oid[]) RETURNS jsonb
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO, YMD'
 SET IntervalStyle = postgres SET TimeZone = UTC SET extra_float_digits = 3 SET bytea_output = hex
@@ -238,13 +239,28 @@ SET lc_monetary = 'C' AS $$
         'root_schema', root_schema, 'root_name', root_name, 'attname', attname,
         'value', attmissingval::text))
     FROM pg_attribute, strait.names(attrelid)
-    WHERE attrelid = ANY (tables) AND atthasmissing AND NOT attisdropped
+    WHERE attrelid = ANY (tables) AND NOT attisdropped AND (atthasmissing OR atthasdef
+      AND attgenerated = '' AND (SELECT relkind FROM pg_class WHERE oid = attrelid) = 'r')
 $$;
 
 CREATE TYPE strait.command AS (
     tag text, place integer, body text, query text, tables oid[], dropped jsonb, rewritten jsonb,
     identities jsonb, facts jsonb, names text[]
 );
+
+-- Whether the query may build a new table on one that the follower's target lacks.
+CREATE FUNCTION strait.borrows(follower strait.followers, query text, made oid[])
+RETURNS boolean LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (
+        SELECT FROM regexp_matches(query,
+            '\m(?:like|references)\s+(?:(?:"[^"]*"|[\w$]+)\.)?(?:"([^"]*)"|([\w$]+))', 'gi') AS m
+        WHERE (SELECT bool_or(relnamespace = pg_my_temp_schema()) OR NOT bool_or(
+                          strait.selects(follower, oid) AND (relkind <> 'r' OR relpersistence = 'u'
+                                                             OR strait.publishes(follower.owner, oid)))
+               FROM pg_class WHERE relname = coalesce(m[1], lower(m[2]))::name AND oid >= 16384
+                AND relkind IN ('r', 'p') AND NOT pg_is_other_temp_schema(relnamespace)
+                AND oid <> ALL (made)))
+$$;
 
 -- Publishes the command's tables for one follower, and gives those whose rows must be sent.
 CREATE FUNCTION strait.publish(follower strait.followers, INOUT command strait.command,
@@ -257,6 +273,9 @@ DECLARE
 BEGIN
     followed = '{}';
     unsent = '{}';
+    IF command.tag = 'CREATE TABLE' THEN
+        makes = NOT strait.borrows(follower, command.query, command.tables);
+    END IF;
     FOR target IN
         SELECT c.oid, c.relkind = 'r' AND c.relpersistence = 'p' AS has_rows,
                strait.publishes(follower.owner, c.oid) AS published,
@@ -264,7 +283,7 @@ BEGIN
                (SELECT bit_or((r ->> 1)::int) FROM jsonb_array_elements(command.rewritten) r
                 WHERE (r ->> 0)::oid = c.oid) AS rewritten
         FROM unnest(command.tables) WITH ORDINALITY t JOIN pg_class c ON c.oid = t.t
-        ORDER BY ordinality
+        WHERE c.relpersistence <> 't' ORDER BY ordinality
     LOOP
         -- Any other selected table that is not published is one that the target may lack. The
         -- Extract finds it, and loads it with its schema.
@@ -284,9 +303,9 @@ BEGIN
             END IF;
         END IF;
         -- Reasons for a rewrite: 1 is SET LOGGED, 2 a default and 4 a new type, which converts
-        -- alike everywhere unless USING says how.
+        -- alike everywhere unless USING says how, but wipes the record of a computed default.
         IF command.tag IN ('CREATE TABLE AS', 'SELECT INTO') OR target.rewritten & 3 <> 0 OR
-           target.rewritten & 4 <> 0 AND command.query ~* '\musing\M' THEN
+           target.rewritten <> 0 AND command.query ~* '\m(using|add)\M' THEN
             unsent = unsent || target.oid;
         END IF;
     END LOOP;
@@ -298,23 +317,25 @@ CREATE FUNCTION strait.tell_drops(follower strait.followers, command strait.comm
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     gone record;
-    condition text = '';
+    first boolean = true;
 BEGIN
     FOR gone IN
         SELECT * FROM jsonb_to_recordset(command.dropped)
-                      AS d (oid oid, type text, identity text, original boolean, names text[])
-        WHERE type = 'table' AND (follower.whole OR
+                      AS d (oid oid, type text, identity text, original boolean, names text[]),
+            LATERAL (SELECT command.facts -> 'dropped' ?
+                            (identity || ' in publication ' || follower.owner)) AS p (published)
+        WHERE type = 'table' AND (follower.whole OR published OR
               strait.matches(follower.included, names[1], names[2]) AND NOT
-              strait.matches(follower.left_out, names[1], names[2]) OR
-              command.facts -> 'dropped' ? (identity || ' in publication ' || follower.owner))
+              strait.matches(follower.left_out, names[1], names[2]))
         ORDER BY original
     LOOP
         PERFORM strait.emit(follower.owner, 'before', gone.oid);
-        CONTINUE WHEN NOT gone.original OR command.facts ->> 'tag' <> 'DROP TABLE';
-        PERFORM strait.emit(follower.owner, 'ddl', NULL,
-                            'DROP TABLE ' || condition || gone.identity || ' CASCADE', 'DROP TABLE',
-                            NULL, command.facts::text, gone.names);
-        condition = 'IF EXISTS ';
+        CONTINUE WHEN NOT gone.original OR command.facts ->> 'tag' NOT IN ('DROP TABLE', 'DROP OWNED');
+        PERFORM strait.emit(follower.owner, 'ddl', NULL, format('DROP TABLE %s%s CASCADE',
+                                CASE WHEN NOT (first AND gone.published) THEN 'IF EXISTS ' END,
+                                gone.identity),
+                            'DROP TABLE', NULL, command.facts::text, gone.names);
+        first = false;
     END LOOP;
 END $$;
 
@@ -332,6 +353,7 @@ BEGIN
     command = outcome.command;
     command.facts = command.facts || jsonb_build_object(
         'partial', NOT follower.whole,
+        'incomplete', NOT outcome.followed @> command.tables,
         'fills', CASE command.tag WHEN 'ALTER TABLE' THEN strait.fills(outcome.followed) END,
         'tables', (SELECT jsonb_agg(jsonb_build_object('name', t::regclass::text,
                                                        'identity', command.identities -> t::text))

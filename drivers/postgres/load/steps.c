@@ -149,6 +149,8 @@ static void add_step(struct parcel *parcel, const struct graph *graph, const str
     bool indexes = !ownership && IS_ANY(node, "INDEX", "CONSTRAINT") && is_loaded(graph, parent);
     bool optional = ownership || IS_ANY(node, "ACL", "DEFAULT ACL", "COMMENT", "SECURITY LABEL",
                                         "EVENT TRIGGER", "INDEX ATTACH");
+    /* A policy may name a role that the target lacks, and a permissive one only opens rows. */
+    optional |= is_kind(node, "POLICY") && strstr(sql, " AS RESTRICTIVE") == NULL;
     AUTO_FREE char *label =
         memory_printf("%s%s %s%s%s", ownership ? "the owner of " : "", entry->kind, entry->schema,
                       entry->schema[0] != '\0' ? "." : "", entry->name);
