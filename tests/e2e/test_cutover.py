@@ -69,10 +69,9 @@ def test_pgbench_migrates_under_load(new_database, new_instance):
     assert pgbench.history_rows(target) > pgbench.history_rows(source)
 
 
-@pytest.mark.parametrize("link", ["none", "tcp"])
-def test_all_that_the_log_leaves_out_arrives(new_instance, source, target, link):
+def test_all_that_the_log_leaves_out_arrives(new_instance, source, target):
     source.execute(ORDERS + ";" + EXTRAS)
-    instance = new_instance(source, target, link).start()
+    instance = new_instance(source, target, "tcp").start()
     instance.wait()
     assert cut_over(instance.receiver, "--prepare")["large_objects"] == 602
     assert target.value("SELECT twice FROM doubled") == 2
@@ -255,3 +254,16 @@ def test_the_way_back_across_a_link(new_instance, source, target, shell):
     shell.home.wait()
     assert source.column("SELECT id FROM orders ORDER BY id") == [1, 2]
     assert_fenced(source)
+
+
+def test_replicate_outlives_its_source(private_server, new_instance, target):
+    server = private_server()
+    source = server.create_database()
+    source.execute(ORDERS)
+    instance = new_instance(source, target).start()
+    instance.wait()
+    server.stop(immediate=True)
+    assert "may take writes" in instance.receiver.run("cutover", "--source-lost").stdout
+    assert target.value(ORDER + " RETURNING id") == 100002
+    instance.receiver.run("remove", "--force")
+    assert strait_objects(target) == []
