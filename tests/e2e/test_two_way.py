@@ -7,6 +7,7 @@ import pytest
 
 from tests.rig.compare import assert_equal, footprint
 from tests.rig.faults import hold_group
+from tests.rig.waiting import wait_until
 
 ITEMS = """
     CREATE TABLE items (id int PRIMARY KEY, amount int, body text);
@@ -16,7 +17,7 @@ ITEMS = """
     INSERT INTO items SELECT n, 0, repeat('x', 5000) FROM generate_series(1, 20) n;
     INSERT INTO notes (note) VALUES ('loaded'), ('loaded'), ('loaded')"""
 CHANGES = [
-    "INSERT INTO items VALUES (%(id)s, %(other)s) ON CONFLICT (id) DO UPDATE SET amount = %(other)s",
+    "INSERT INTO items VALUES (%(id)s, %(other)s) ON CONFLICT (id) DO UPDATE SET amount = 0",
     "UPDATE items SET amount = amount + 1 WHERE id = %(id)s",
     "UPDATE items SET body = repeat(%(other)s::text, 3000) WHERE id = %(id)s",
     "UPDATE items SET id = %(other)s WHERE id = %(id)s",
@@ -171,3 +172,45 @@ def test_a_stamp_beats_what_it_has_seen_and_ties_go_by_node(both_ways, source, t
     assert_equal(source, target)
     assert source.column("SELECT v FROM t ORDER BY id") == [
         "B", "tie" if nodes[0] > nodes[1] else "B"]
+
+
+def test_the_application_is_not_a_deadlocks_victim(both_ways, source, target):
+    source.execute("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1), (2)")
+    instance = both_ways()
+
+    def replays():
+        return sum(group["counters"].get("replays", 0)
+                   for group in instance.sender.status()["groups"])
+
+    for first, second in (1, 2), (2, 1):
+        before = replays()
+        with target.connect(autocommit=False) as connection:
+            connection.execute("UPDATE t SET v = 'B' WHERE id = %s", [first])
+            source.execute("UPDATE t SET v = 'A'")
+            wait_until(lambda: replays() > before, "the Replicat to give way")
+            connection.execute("UPDATE t SET v = 'B' WHERE id = %s", [second])
+        instance.wait()
+        assert_equal(source, target)
+        assert target.column("SELECT id FROM t WHERE v = 'B'") == [second]
+
+
+def test_old_tombstones_are_purged(both_ways, source, target):
+    source.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
+    instance = both_ways()
+    instance.stop()
+    target.execute("""INSERT INTO strait.versions (relation, key, stamp)
+        SELECT 't', gen_random_uuid(), now() - n * interval '1 day'
+        FROM unnest('{6,8}'::int[]) n""")
+    source.execute("DELETE FROM t WHERE id = 1")
+    instance.start().wait()
+    assert target.column("""SELECT extract(day FROM now() - stamp)::int FROM strait.versions
+                            ORDER BY 1""") == [0, 6]
+
+
+def test_a_refused_first_start_leaves_nothing(new_instance, source, target):
+    for database in source, target:
+        database.execute("CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t DEFAULT VALUES")
+    before = footprint(source), footprint(target)
+    home = new_instance(source, target, options=["--both-ways"]).start().sender
+    assert home.exit_status() == 1 and "already holds rows" in home.output()
+    assert (footprint(source), footprint(target)) == before

@@ -19,9 +19,9 @@ struct plan {
 
 #define EACH_COLUMN(column, plan)                                                                  \
     for (size_t column = 0; (column) < (plan)->table->column_count; (column)++)
-#define EACH_RESOLUTION(each, plan)                                                                \
+#define EACH_RESOLUTION(plan)                                                                      \
     for (const struct resolution *each = (plan)->rules->resolutions;                               \
-         (each) < (plan)->rules->resolutions + (plan)->rules->resolution_count; (each)++)
+         each < (plan)->rules->resolutions + (plan)->rules->resolution_count; each++)
 
 static bool lists(const struct column_list *list, const char *name) {
     for (size_t i = 0; i < list->count; i++)
@@ -42,7 +42,7 @@ static size_t column_named(const struct table *table, const char *name) {
 static const struct resolution *find_resolution(const struct plan *plan, enum conflict_type type,
                                                 const char *column) {
     const struct resolution *general = NULL;
-    EACH_RESOLUTION(each, plan) {
+    EACH_RESOLUTION(plan) {
         if (each->type == type && column != NULL && lists(&each->columns, column))
             return each;
         if (each->type == type && each->columns.count == 0)
@@ -52,7 +52,7 @@ static const struct resolution *find_resolution(const struct plan *plan, enum co
 }
 
 static bool resolves(const struct plan *plan, enum conflict_type type) {
-    EACH_RESOLUTION(each, plan) {
+    EACH_RESOLUTION(plan) {
         if (each->type == type)
             return true;
     }
@@ -134,7 +134,7 @@ static void put_found(struct plan *plan) {
     put_difference(plan);
     sql_put(&plan->sql, " AS conflict, ");
     put_verdict(plan, find_resolution(plan, plan->exists, NULL));
-    EACH_RESOLUTION(each, plan) {
+    EACH_RESOLUTION(plan) {
         if (each->type == plan->exists && each->columns.count > 0) {
             sql_put(&plan->sql, " OR ");
             put_verdict(plan, each);
@@ -287,7 +287,7 @@ static bool check_plan(const struct plan *plan, struct error *error) {
                             "with ALLCOLS, and reload the table.",
                             "%s: conflicts are found by the old row, which changes to %s.%s lack",
                             place, table->schema, table->name);
-    EACH_RESOLUTION(each, plan) {
+    EACH_RESOLUTION(plan) {
         if (!check_columns(table, &each->decider, error) ||
             !check_columns(table, &each->columns, error))
             return false;
