@@ -103,10 +103,11 @@ static bool locate(struct line *line, const struct group *group,
     struct mark head;
     if (!trail_head(group->input, &head, error))
         return false;
-    *place = (struct trail_position){0};
-    if (head.trail.identity == 0 && file == 0 && request->rba == 0)
-        return true;
-    return trail_locate(group->input, file, (uint32_t)request->rba, place, error);
+    if (head.trail.identity != 0)
+        return trail_locate(group->input, file, (uint32_t)request->rba, place, error);
+    /* Before the trail exists, the Replicat is left to find the place. */
+    *place = (struct trail_position){.file = file, .offset = (uint32_t)request->rba};
+    return true;
 }
 
 static bool read_standing(void *context, const struct endpoint *source,
@@ -181,6 +182,9 @@ static bool resolve_replicat(struct line *line, const struct group *group,
         if (!locate(line, group, request, &place, error))
             return false;
         *order = (struct order){.moves = true, .place.trail = place};
+        if (order_awaits_trail(order))
+            printf("WARNING: the trail does not exist yet, so %s will wait for that position.\n",
+                   group->name);
     } else if (by_time) {
         *order = (struct order){.moves = !request->now || order->moves,
                                 .from_time = request->now ? clock_wall() : request->time};

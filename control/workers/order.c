@@ -9,6 +9,11 @@ bool order_is_empty(const struct order *order) {
            source_position_compare(order->from_source, (struct source_position){0}) == 0;
 }
 
+bool order_awaits_trail(const struct order *order) {
+    const struct trail_position *place = &order->place.trail;
+    return order->moves && place->identity == 0 && (place->file > 0 || place->offset > 0);
+}
+
 bool order_read(struct home *home, const char *group, struct order *order, struct error *error) {
     *order = (struct order){0};
     AUTO_FREE char *setting = memory_printf("%s.order", group);

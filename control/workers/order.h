@@ -20,3 +20,5 @@ bool order_read(struct home *home, const char *group, struct order *order, struc
 bool order_write(struct home *home, const char *group, const struct order *order,
                  struct error *error);
 bool order_is_empty(const struct order *order);
+/* Whether a Replicat was given a file and RBA of a trail that did not exist yet. */
+bool order_awaits_trail(const struct order *order);

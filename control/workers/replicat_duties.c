@@ -6,6 +6,7 @@
 #include "control/workers/setup.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/feed.h"
+#include "dataplane/trail/files.h"
 #include "drivers/admin.h"
 
 #include <poll.h>
@@ -105,6 +106,19 @@ static bool seek(struct worker *worker, const struct order *order, struct mark *
     return search.found;
 }
 
+static bool locate(const char *trail, struct trail_position *place, struct error *error) {
+    struct mark head;
+    if (!trail_head(trail, &head, error))
+        return false;
+    if (head.trail.file > place->file ||
+        (head.trail.file == place->file && head.trail.offset >= place->offset &&
+         head.trail.identity != 0))
+        return trail_locate(trail, place->file, place->offset, place, error);
+    error_set(error, ERROR_TRANSIENT, "trail %s has not reached EXTSEQNO %u, EXTRBA %u", trail,
+              place->file, place->offset);
+    return error_hint(error, "To apply all of it instead, ALTER the Replicat to EXTSEQNO 0");
+}
+
 bool replicat_reposition(struct worker *worker, struct error *error) {
     const char *name = worker->group.name;
     const struct admin_driver *admin = driver_for(worker->endpoint.connection)->admin;
@@ -114,6 +128,8 @@ bool replicat_reposition(struct worker *worker, struct error *error) {
     if (order_is_empty(&order))
         return true;
     struct mark place = order.place;
+    if (order_awaits_trail(&order) && !locate(worker->group.input, &place.trail, error))
+        return false;
     if (!order.moves && !admin->read_position(&worker->endpoint, &place, error))
         return false;
     order.moves = false;

@@ -8,6 +8,7 @@ from tests.rig.compare import footprint
 from tests.rig.home import Home, program
 from tests.rig.shell import Shell
 from tests.rig.system import free_port
+from tests.rig.waiting import wait_until
 
 ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, note text)"
 
@@ -64,9 +65,9 @@ def set_up(near, far, source, target):
     return port
 
 
-def assert_arrives(near, target):
+def assert_arrives(near, target, ids=(1,)):
     near.home.wait()
-    assert target.column("SELECT id FROM orders") == [1]
+    assert target.column("SELECT id FROM orders ORDER BY id") == list(ids)
 
 
 @pytest.mark.parametrize("homes", [1, 2])
@@ -155,3 +156,16 @@ def test_remove_after_register(shell, source, more):
     assert footprint(source) == before
     assert "No credentials" in shell("INFO CREDENTIALSTORE")
     shell(register)
+
+
+def test_a_replicat_waits_for_a_position_in_a_trail_to_come(shell, source, target):
+    set_up(shell, shell, source, target)
+    shown = shell("ALTER REPLICAT rshop, EXTSEQNO 12, EXTRBA 4096\nINFO rshop")
+    assert "File ./dirdat/rt000000012" in shown and "RBA 4096" in shown
+    shell("ALTER REPLICAT rshop, EXTSEQNO 1\nSTART rshop")
+    assert "EXTSEQNO 1" in shell.await_state("RSHOP", "RETRYING")["error"]["message"]
+    shell("START ER *")
+    wait_until(lambda: shell.group("ESHOP")["counters"]["rows"] == 1, "capture")
+    shell("SEND eshop, ROLLOVER")
+    source.execute("INSERT INTO orders VALUES (2)")
+    assert_arrives(shell, target, [2])
