@@ -7,6 +7,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <time.h>
 
 static bool parse_fraction(const char *text, int64_t *microseconds) {
@@ -120,15 +121,35 @@ bool position_standing(struct home *home, const struct group *group,
     return setup_visit(home, group, read_standing, standing, error);
 }
 
+/* The source keeps nothing from before the slot was made, which is when its state was written. */
+static bool begin_at(struct line *line, const struct group *group, int64_t time,
+                     struct order *order, struct error *error) {
+    AUTO_FREE char *state = setup_state_path(line->home, group->name);
+    struct stat facts;
+    struct mark head = {0};
+    if (group->output[0] != '\0' && !trail_head(group->output, &head, error))
+        return false;
+    int64_t earliest = head.trail.identity != 0   ? head.time
+                       : stat(state, &facts) == 0 ? facts.st_mtime * SECOND
+                                                  : clock_wall() / SECOND * SECOND;
+    if (time < earliest)
+        return error_refuse(error, "To apply changes again, move the Replicat back in its trail.",
+                            "the source has no changes for %s from before %.19s, and it cannot go "
+                            "back",
+                            group->name, clock_format(earliest).text);
+    order->from_time = time;
+    return true;
+}
+
 static bool resolve_extract(struct line *line, const struct group *group,
                             const struct position_request *request, struct order *order,
                             struct error *error) {
     order->rolls_over |= request->rolls_over;
-    if (request->has_file || request->has_rba || request->time != 0)
-        return error_refuse(error, "Use BEGIN NOW or LSN. A Replicat can begin at a time.",
+    if (request->has_file || request->has_rba)
+        return error_refuse(error, "Use BEGIN or LSN.",
                             "an Extract is positioned in the source's log, and only forwards");
     if (!request->now && !request->has_source)
-        return true;
+        return request->time == 0 || begin_at(line, group, request->time, order, error);
     struct source_standing standing = {0};
     struct mark head = {0};
     if (!position_standing(line->home, group, &standing, error) ||
@@ -148,6 +169,7 @@ static bool resolve_extract(struct line *line, const struct group *group,
                             "the source's log ends at %s",
                             driver->format_position(standing.current).text);
     order->moves = true;
+    order->from_time = 0;
     order->place = (struct mark){.source = wanted};
     return true;
 }

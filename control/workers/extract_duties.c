@@ -18,9 +18,10 @@ struct duties {
     struct worker *worker;
     struct order order;
     uint32_t first_file;
+    struct source_position skipped_to; /* where skipping up to the order's time ended */
     int64_t began, looked_at;
     atomic_bool rollover_wanted;
-    bool load_finished;
+    bool has_skipped, load_finished;
     struct stop *ending;
     pthread_t watcher;
 };
@@ -189,6 +190,11 @@ struct duties *duties_begin(struct worker *worker, struct error *error) {
     if (!register_outputs(worker, error) || !check_registration(worker, error) ||
         !order_read(worker->home, worker->group.name, &order, error))
         return NULL;
+    if (order.from_time != 0 && config->load.enabled) {
+        error_refuse(error, "Take INITIALLOAD out of its parameters, or ALTER it to BEGIN NOW.",
+                     "an Extract that copies its tables cannot begin at a time");
+        return NULL;
+    }
     if (worker->group.remote[0] != '\0')
         log_info(EVENT_LINK, "sending to %s through %s", worker->group.remote,
                  worker->group.output);
@@ -214,6 +220,7 @@ bool duties_end(struct duties *duties, struct error *error) {
 void duties_prepare(struct duties *duties, struct outlet *outlet) {
     if (duties->order.moves)
         outlet_advance(outlet, duties->order.place.source, clock_wall());
+    outlet_skip_until(outlet, duties->order.from_time);
     if (duties->order.rolls_over)
         outlet_roll(outlet, true);
 }
@@ -224,6 +231,7 @@ static void retire_order(struct duties *duties, const struct mark *durable) {
     struct error ignored;
     if (order_is_empty(order) || durable->trail.identity == 0 ||
         source_position_compare(durable->source, order->place.source) < 0 ||
+        source_position_compare(durable->source, duties->skipped_to) < 0 ||
         (order->rolls_over && durable->trail.file == duties->first_file))
         return;
     duties->order = (struct order){0};
@@ -239,7 +247,12 @@ void duties_tick(struct duties *duties, struct outlet *outlet) {
     duties->looked_at = clock_steady();
     struct group_status status;
     counters_status(worker->counters, &status);
-    retire_order(duties, &status.done);
+    if (duties->order.from_time != 0 && (outlet_skips(outlet) || !duties->has_skipped)) {
+        duties->skipped_to = outlet_position(outlet);
+        duties->has_skipped = !outlet_skips(outlet);
+    }
+    if (!outlet_skips(outlet))
+        retire_order(duties, &status.done);
     if (status.progress.loading || status.done.trail.identity == 0)
         return;
     duties->load_finished = worker->config->extract.source_is_table;

@@ -8,7 +8,7 @@
 struct order {
     bool moves;
     struct mark place; /* a Replicat goes to its trail position; an Extract skips to its source's */
-    /* A Replicat then passes over the transactions that committed before these. */
+    /* The group then passes over the transactions that committed before these. */
     int64_t from_time;
     struct source_position from_source;
     bool after_source; /* and the one at `from_source` */

@@ -32,6 +32,7 @@ struct outlet {
     struct branch *branches;
     int writers; /* an epoll set */
     int64_t time;
+    int64_t skips_until; /* or 0 */
     const char *source;
     bool own;
     const struct branch *counting; /* the first that took the record being added */
@@ -166,18 +167,29 @@ void outlet_name_source(struct outlet *outlet, const char *source) {
     outlet->source = source;
 }
 
+void outlet_skip_until(struct outlet *outlet, int64_t time) {
+    outlet->skips_until = time;
+}
+
+bool outlet_skips(const struct outlet *outlet) {
+    return outlet->skips_until != 0;
+}
+
 void outlet_begin(struct outlet *outlet, const struct transaction *transaction) {
     outlet->own = transaction->xid == 0;
     outlet->time = transaction->time;
     outlet->open_rows = 0;
     outlet->begun++;
+    if (!outlet->own && transaction->time >= outlet->skips_until)
+        outlet->skips_until = 0;
     outlet->transaction = *transaction;
     if (outlet->source != NULL)
         outlet->transaction.source = outlet->source;
     EACH_BRANCH (outlet) {
         mapper_begin(branch->mapper, &outlet->transaction, (struct trail_position){0});
         branch->skipping =
-            !outlet->own && source_position_compare(transaction->position, branch->position) < 0;
+            !outlet->own && (outlet_skips(outlet) ||
+                             source_position_compare(transaction->position, branch->position) < 0);
         if (!branch->skipping)
             trail_builder_begin(branch->builder, &outlet->transaction);
     }

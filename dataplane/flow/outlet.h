@@ -34,6 +34,11 @@ struct catalog *outlet_catalog(struct outlet *outlet);
 /* `pulse` is called several times a second while the outlet waits for the disk. */
 void outlet_on_wait(struct outlet *outlet, void (*pulse)(void *context), void *context);
 
+/* Leaves out the source's transactions up to the first that committed at `time` or later. */
+void outlet_skip_until(struct outlet *outlet, int64_t time);
+/* Whether that one has yet to come. */
+bool outlet_skips(const struct outlet *outlet);
+
 /* Where capture goes on: every trail has been given all commits before it. */
 struct source_position outlet_position(const struct outlet *outlet);
 

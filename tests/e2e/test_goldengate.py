@@ -169,3 +169,17 @@ def test_a_replicat_waits_for_a_position_in_a_trail_to_come(shell, source, targe
     shell("SEND eshop, ROLLOVER")
     source.execute("INSERT INTO orders VALUES (2)")
     assert_arrives(shell, target, [2])
+
+
+def test_an_extract_begins_at_a_time(shell, source, target):
+    set_up(shell, shell, source, target)
+    moment = source.value("SELECT clock_timestamp()").astimezone()
+    begin = f"ALTER EXTRACT eshop, BEGIN {moment:%Y-%m-%d %H:%M:%S.%f}"
+    assert "cannot go back" in shell.refusal("ALTER EXTRACT eshop, BEGIN 2001-01-01")
+    shell(f"{begin}\nSTART ER *")
+    assert_arrives(shell, target, [])
+    shell("STOP eshop")
+    source.execute("INSERT INTO orders VALUES (2)")
+    assert "cannot go back" in shell.refusal(begin)
+    shell("START eshop")
+    assert_arrives(shell, target, [2])
