@@ -1,6 +1,9 @@
 """Files and commands just as a GoldenGate administrator brings them, with no word of Strait's."""
+import json
+import os
 import shutil
 import socket
+import time
 
 import pytest
 
@@ -183,3 +186,32 @@ def test_an_extract_begins_at_a_time(shell, source, target):
     assert "cannot go back" in shell.refusal(begin)
     shell("START eshop")
     assert_arrives(shell, target, [2])
+
+
+@pytest.mark.parametrize("option, ids", [("ATCSN", [2, 3]), ("AFTERCSN", [3])])
+def test_a_replicat_starts_at_or_after_a_commit(shell, source, target, option, ids):
+    set_up(shell, shell, source, target)
+    source.execute("INSERT INTO orders VALUES (2)")
+    source.execute("INSERT INTO orders VALUES (3)")
+    shell("START EXTRACT *")
+    wait_until(lambda: shell.group("ESHOP")["counters"]["rows"] == 3, "capture")
+    dump = shell.home.run("logdump", "--json", shell.home.path / "dirdat/lt").stdout
+    inserts = [record for record in map(json.loads, dump.splitlines())
+               if record.get("operation") == "insert"]
+    shell(f"START REPLICAT rshop, {option} {inserts[1]['csn']}")
+    assert_arrives(shell, target, ids)
+
+
+def test_a_time_rule_keeps_files_and_overrides_a_count(shell, source, target):
+    port = set_up(shell, shell, source, target)
+    shell.parameters("mgr", f"""
+        PORT {port}
+        PURGEOLDEXTRACTS ./dirdat/*, USECHECKPOINTS, MINKEEPHOURS 2, MINKEEPFILES 9
+        """)
+    shell("REFRESH MGR\nSTART ER *\nSEND eshop, ROLLOVER\nSEND eshop, ROLLOVER")
+    assert_arrives(shell, target)
+    files = sorted(shell.home.path.glob("dirdat/rt0*"))
+    for file, hours in zip(files, (3, 1)):
+        os.utime(file, (time.time() - hours * 3600,) * 2)
+    shell.await_event("Purged 1 trail file,")
+    assert [file.exists() for file in files] == [False, True, True]
