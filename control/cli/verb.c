@@ -58,7 +58,7 @@ static void print_options(const struct verb_option *option) {
         char left[64];
         text_format(left, sizeof left, "--%s %s", option->name,
                     option->value != NULL ? option->value : "");
-        printf("  %-22s%s%s\n", left, option->help, option->repeats ? " (may be repeated)" : "");
+        printf("  %-21s %s%s\n", left, option->help, option->repeats ? " (may be repeated)" : "");
     }
 }
 
