@@ -55,8 +55,10 @@ static bool is_listed(const struct info *info, const struct group_view *view) {
     bool abended = view->state.status.phase == GROUP_ABENDED;
     if (group_pump_owner(&view->group, owner))
         return abended;
-    return is_chosen(info, &view->group) &&
-           (view->group.kind != GROUP_COLLECTOR || view->state.alive || abended);
+    /* Scripts expect the lines that GoldenGate has, and it lists no collectors. */
+    if (view->group.kind == GROUP_COLLECTOR)
+        return abended || (info->tasks && info->groups && view->state.alive);
+    return is_chosen(info, &view->group);
 }
 
 bool command_info_all(struct line *line, struct error *error) {

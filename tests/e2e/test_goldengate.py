@@ -81,6 +81,7 @@ def test_one_users_homes_need_no_key(shell, far, source, target, homes):
     shell("START ER *")
     assert_arrives(shell, target)
     assert f"listening on 127.0.0.1:{port}" in far.home.events()
+    assert "COLLECTOR" not in far("INFO ALL") and "COLLECTOR" in far("INFO ALL, ALLPROCESSES")
 
 
 def test_another_host_needs_a_copy_of_the_key(shell, far, source, target, folder):
