@@ -1,4 +1,4 @@
-logdump_needs = [params, dependency('libedit')]
+logdump_needs = [params, drivers, dependency('libedit')]
 logdump = declare_dependency(dependencies: logdump_needs,
   link_with: static_library('logdump', files(
     'session.c',

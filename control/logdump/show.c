@@ -3,6 +3,7 @@
 #include "control/logdump/sieve.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/request.h"
+#include "drivers/driver.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,6 +12,11 @@ struct table_census {
     const char *name;
     uint64_t kinds[RECORD_NOTE + 1];
 };
+
+/* As the source writes it, and as ATCSN takes it. */
+static struct position_text position_of(struct source_position position) {
+    return driver_for("")->format_position(position);
+}
 
 static void print_json(json_t *object) {
     json_dumpf(object, stdout, JSON_COMPACT);
@@ -77,8 +83,8 @@ static void show_json_record(const struct walk *walk) {
         json_object_update_new(object,
                                json_pack("{sI ss ss so}", "xid", (json_int_t)transaction->xid,
                                          "time", clock_format(transaction->time).text, "position",
-                                         source_position_format(transaction->position).text,
-                                         "origin", request_text(transaction->origin)));
+                                         position_of(transaction->position).text, "origin",
+                                         request_text(transaction->origin)));
     if (record->table != NULL) {
         set_member(object, "schema", request_text(record->table->schema));
         set_member(object, "table", request_text(record->table->name));
@@ -146,7 +152,7 @@ static void show_header(const struct walk *walk) {
     printf("XID        : %" PRIu64 "\nRecord     : %" PRIu64
            " of its transaction\n"
            "Position   : %s\nOrigin     : ",
-           transaction->xid, walk->sequence, source_position_format(transaction->position).text);
+           transaction->xid, walk->sequence, position_of(transaction->position).text);
     print_text(transaction->origin[0] != '\0' ? transaction->origin : "the source");
     puts("\n");
 }
@@ -197,7 +203,7 @@ void show_file_header(const struct display *display, const struct walk *walk) {
            "\nPosition   : %s\nPrevious   : %" PRIu32 " bytes\n\n",
            clock_format(walk->first_frame.time).text, "FileHeader", walk->first_frame.stored_size,
            TRAIL_FORMAT_VERSION, header->identity, header->epoch, walk->number,
-           source_position_format(walk->first_frame.source).text, header->previous_size);
+           position_of(walk->first_frame.source).text, header->previous_size);
 }
 
 static void show_definition(const struct table *table) {

@@ -199,7 +199,7 @@ def test_a_replicat_starts_at_or_after_a_commit(shell, source, target, option, i
     dump = shell.home.run("logdump", "--json", shell.home.path / "dirdat/lt").stdout
     inserts = [record for record in map(json.loads, dump.splitlines())
                if record.get("operation") == "insert"]
-    shell(f"START REPLICAT rshop, {option} {inserts[1]['csn']}")
+    shell(f"START REPLICAT rshop, {option} {inserts[1]['position']}")
     assert_arrives(shell, target, ids)
 
 
