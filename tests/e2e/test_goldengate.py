@@ -1,6 +1,7 @@
 """Files and commands just as a GoldenGate administrator brings them, with no word of Strait's."""
 import json
 import os
+import random
 import shutil
 import socket
 import time
@@ -216,3 +217,35 @@ def test_a_time_rule_keeps_files_and_overrides_a_count(shell, source, target):
         os.utime(file, (time.time() - hours * 3600,) * 2)
     shell.await_event("Purged 1 trail file,")
     assert [file.exists() for file in files] == [False, True, True]
+
+
+def test_a_load_keeps_to_its_budget_and_is_purged_as_it_goes(shell, source, target):
+    source.execute("CREATE TABLE noise (text bytea)")
+    noise = random.Random(1)
+    with source.connect() as connection, connection.cursor().copy("COPY noise FROM STDIN") as copy:
+        for _ in range(4000):
+            copy.write_row([noise.randbytes(2000)])
+    shell.parameters("mgr", "PURGEOLDEXTRACTS ./dirdat/*, MINKEEPDAYS 7")
+    shell.parameters("eload", f"""
+        EXTRACT eload
+        SOURCEDB '{source.uri}'
+        INITIALLOAD BUDGETMB 1, RATEMB 6
+        EXTTRAIL ./dirdat/lt
+        TABLE public.*;
+        """)
+    shell.parameters("rload", f"REPLICAT rload\nTARGETDB '{target.uri}'\nMAP *.*, TARGET *.*;")
+    target.execute("CREATE TABLE noise (text bytea)")
+    with target.connect(autocommit=False) as blocker:
+        blocker.execute("LOCK noise IN SHARE MODE")
+        shell("""
+            START MGR
+            ADD EXTRACT eload, TRANLOG, BEGIN NOW
+            ADD EXTTRAIL ./dirdat/lt, EXTRACT eload, MEGABYTES 1
+            ADD REPLICAT rload, EXTTRAIL ./dirdat/lt
+            START ER *
+            """)
+        wait_until(lambda: "budget" in shell.group("ELOAD")["activity"], "the load to pause")
+        assert sum(file.stat().st_size for file in shell.home.path.glob("dirdat/lt0*")) < 5 << 20
+    shell.home.wait()
+    shell.await_event("which the load has applied")
+    assert target.value("SELECT count(*) FROM noise") == 4000
