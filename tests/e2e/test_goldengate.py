@@ -91,7 +91,9 @@ def test_another_host_needs_a_copy_of_the_key(shell, far, source, target, folder
     far("START ER *")
     far.await_event("listening on")
     key = folder / "state/strait-link.key"
-    assert f"Copy {key} to dircrd/link.key" in shell.refusal("START pshop")
+    shell.attempt("START pshop")
+    refusal = shell.await_state("PSHOP", "ABENDED")["error"]
+    assert f"Copy {key} to dircrd/link.key" in refusal["hint"]
     assert key.stat().st_mode & 0o777 == 0o600 and not list(far.home.path.glob("dirdat/*"))
     shutil.copy(key, far.home.path / "dircrd/link.key")
     far.await_event(f"listening on 0.0.0.0:{port}")
@@ -210,8 +212,10 @@ def test_a_time_rule_keeps_files_and_overrides_a_count(shell, source, target):
         PORT {port}
         PURGEOLDEXTRACTS ./dirdat/*, USECHECKPOINTS, MINKEEPHOURS 2, MINKEEPFILES 9
         """)
-    shell("REFRESH MGR\nSTART ER *\nSEND eshop, ROLLOVER\nSEND eshop, ROLLOVER")
+    shell("REFRESH MGR\nSTART ER *")
     assert_arrives(shell, target)
+    shell("SEND eshop, ROLLOVER\nSEND eshop, ROLLOVER")
+    wait_until((shell.home.path / "dirdat/rt000000002").exists, "the third file")
     files = sorted(shell.home.path.glob("dirdat/rt0*"))
     for file, hours in zip(files, (3, 1)):
         os.utime(file, (time.time() - hours * 3600,) * 2)
