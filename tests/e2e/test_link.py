@@ -89,7 +89,7 @@ def test_requests_and_progress_cross_both_ways(new_pair, cleanup, transport):
     assert sender.ask("P", **large) == large
     wait_until(lambda: sender.show("P")["applied"] == 77)
     assert receiver.ask("CRT", request="source.mark") == {"request": "source.mark"}
-    with pytest.raises(CommandError, match="no such thing\na remedy"):
+    with pytest.raises(CommandError, match="no such thing\nA remedy"):
         sender.ask("P", request="target.check", fail="no such thing")
     with pytest.raises(CommandError, match="does not carry"):
         sender.ask("P", request="source.mark")
