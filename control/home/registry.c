@@ -268,7 +268,7 @@ bool registry_add_collector(struct home *home, const char *trail, struct group *
                             struct error *error) {
     AUTO_FREE char *name = home_trail_name(home, trail);
     const char *leaf = within("dirdat", name);
-    if (leaf == NULL || strlen(leaf) > COLLECTOR_TRAIL_LIMIT ||
+    if (leaf == NULL || leaf[0] == '.' || strlen(leaf) > COLLECTOR_TRAIL_LIMIT ||
         strspn(leaf, LETTERS DIGITS "_-.") != strlen(leaf))
         return error_refuse(error,
                             "Give RMTTRAIL a name such as ./dirdat/rt, of up to 24 letters, "

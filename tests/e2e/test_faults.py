@@ -215,7 +215,7 @@ def test_trails_are_encrypted_at_rest(new_instance, source, target):
     instance.commands = {receiver: ["manager"], sender: ["manager"]}
     instance.start()
     source.execute("INSERT INTO notes VALUES ('a secret')")
-    wait_until(lambda: "copy the trail key" in receiver.events(), "the Replicat to ask for the key")
+    wait_until(lambda: "Copy the trail key" in receiver.events(), "the Replicat to ask for the key")
     shutil.copy(sender.path / "dircrd/trail.key", receiver.path / "dircrd")
     receiver.stop()
     instance.start()

@@ -111,7 +111,7 @@ def footprint(database: Database) -> list[str]:
         UNION ALL SELECT 'schema ' || nspname FROM pg_namespace WHERE nspname !~ '^pg_'
         UNION ALL SELECT 'function ' || proname FROM pg_proc WHERE oid >= 16384
         UNION ALL SELECT concat_ws(' ', 'relation', oid::regclass, relreplident) FROM pg_class
-                  WHERE oid >= 16384"""))
+                  WHERE oid >= 16384 AND relnamespace <> 'pg_toast'::regnamespace"""))
 
 
 def strait_objects(database: Database) -> list[str]:
