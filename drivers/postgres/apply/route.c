@@ -13,7 +13,9 @@ struct routes {
     struct map destinations; /* by quoted name */
 };
 
-/* One row per column. A hash partition's bound names its parent by OID, which differs. */
+/* One row per column. A hash partition's bound names its parent by OID, which differs.
+ * Bounds are read from the source later than the change was made, and DDL may have moved them, so
+ * they are not compared under a root that Strait has made: strait.mirrors lists those. */
 static const char describe_sql[] =
     "SELECT c.relkind = 'p' AS partitioned, a.attname, b.oid <> a.atttypid AS domain,"
     "  format_type(b.oid, -1) AS base_type, format_type(a.atttypid, a.atttypmod) AS full_type,"
@@ -47,7 +49,7 @@ static const char describe_sql[] =
     "    ORDER BY i.indisprimary DESC LIMIT 1) AS key,"
     "  coalesce(bool_or(g.tgenabled IN ('A', 'R')), false) AS triggers,"
     "  coalesce(bool_or(g.tgenabled = 'O'), false) AS origin_triggers,"
-    "  NOT c.relispartition OR $3 = '' OR"
+    "  NOT c.relispartition OR $3 = '' OR pg_partition_root(c.oid) IN (TABLE strait.mirrors) OR"
     "    regexp_replace(pg_get_partition_constraintdef(c.oid), '''\\d+''::oid', '', 'g')"
     "    = regexp_replace($3, '''\\d+''::oid', '', 'g') AS same_bound"
     "  FROM pg_trigger g WHERE g.tgrelid = ANY (CASE c.relkind WHEN 'p'"

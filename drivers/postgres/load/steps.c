@@ -213,6 +213,14 @@ static void add_identity(struct parcel *parcel, const struct graph *graph,
     add_step(parcel, graph, node, sql, true);
 }
 
+static void add_mirror(struct parcel *parcel, const struct graph *graph, const struct node *node) {
+    if (!is_kind(node, "TABLE") || strstr(node->entry->create, "\nPARTITION BY ") == NULL)
+        return;
+    AUTO_FREE char *name = sql_make("%T", node->entry->schema, node->entry->name);
+    AUTO_FREE char *sql = sql_make("INSERT INTO strait.mirrors VALUES (%L)", name);
+    add_step(parcel, graph, node, sql, true);
+}
+
 void steps_add(struct parcel *parcel, const struct dump *dump, const struct map *loaded,
                const struct selection *whole) {
     AUTO_FREE struct node *nodes = memory_zeroed(dump->count, sizeof *nodes);
@@ -241,6 +249,7 @@ void steps_add(struct parcel *parcel, const struct dump *dump, const struct map 
             add_step(parcel, &graph, node, sql, false);
         add_ownership(parcel, &graph, node);
         add_identity(parcel, &graph, node);
+        add_mirror(parcel, &graph, node);
     }
     map_free(&graph.by_id);
 }
