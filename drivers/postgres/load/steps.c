@@ -9,6 +9,7 @@ struct node {
     struct node *parent;     /* the object that it is a part of */
     struct node *attachment; /* of a partition: the entry that attaches it */
     bool wanted, blocked, after;
+    bool present; /* it is a table that is replicated already, or its key */
 };
 
 struct graph {
@@ -97,7 +98,7 @@ static void want_dependencies(const struct graph *graph) {
         if (node->wanted && node->parent != NULL)
             node->parent->wanted = true;
         for (size_t i = 0; node->wanted && i < node->entry->dependency_count; i++)
-            if (dependency(graph, node, i) != NULL)
+            if (dependency(graph, node, i) != NULL && !dependency(graph, node, i)->present)
                 dependency(graph, node, i)->wanted = true;
     }
 }
@@ -114,7 +115,7 @@ static bool is_in_whole_schema(const struct node *node, const struct selection *
 /* Takes in the parts of what is wanted, unless they need a table that is not. */
 static void want_parts(const struct graph *graph, const struct selection *whole) {
     for (struct node *node = graph->nodes; node < graph->nodes + graph->count; node++) {
-        if (node->wanted)
+        if (node->wanted || node->present)
             continue;
         node->blocked = is_kind(node, "TABLE") || is_left_out(node);
         for (size_t i = 0; i < node->entry->dependency_count; i++)
@@ -149,6 +150,9 @@ static void add_step(struct parcel *parcel, const struct graph *graph, const str
     bool indexes = !ownership && IS_ANY(node, "INDEX", "CONSTRAINT") && is_loaded(graph, parent);
     bool optional = ownership || IS_ANY(node, "ACL", "DEFAULT ACL", "COMMENT", "SECURITY LABEL",
                                         "EVENT TRIGGER", "INDEX ATTACH");
+    /* The table that a foreign key refers to may have another name on the target. */
+    for (size_t i = 0; is_kind(node, "FK CONSTRAINT") && i < entry->dependency_count; i++)
+        optional |= dependency(graph, node, i) != NULL && dependency(graph, node, i)->present;
     /* A policy may name a role that the target lacks, and a permissive one only opens rows. */
     optional |= is_kind(node, "POLICY") && strstr(sql, " AS RESTRICTIVE") == NULL;
     AUTO_FREE char *label =
@@ -222,7 +226,7 @@ static void add_mirror(struct parcel *parcel, const struct graph *graph, const s
 }
 
 void steps_add(struct parcel *parcel, const struct dump *dump, const struct map *loaded,
-               const struct selection *whole) {
+               const struct map *published, const struct selection *whole) {
     AUTO_FREE struct node *nodes = memory_zeroed(dump->count, sizeof *nodes);
     struct graph graph = {.nodes = nodes, .count = dump->count, .loaded = loaded};
     for (size_t i = 0; i < dump->count; i++) {
@@ -233,6 +237,11 @@ void steps_add(struct parcel *parcel, const struct dump *dump, const struct map 
         node->parent = find_parent(&graph, node);
         node->after =
             node->entry->section == SECTION_AFTER || (node->parent != NULL && node->parent->after);
+        node->present =
+            is_kind(node, "TABLE")
+                ? !is_loaded(&graph, node) &&
+                      map_find(published, &node->entry->oid, sizeof(Oid)) != NULL
+                : is_kind(node, "CONSTRAINT") && node->parent != NULL && node->parent->present;
         if (is_kind(node, "TABLE ATTACH"))
             join_partition(&graph, node, whole != NULL);
     }

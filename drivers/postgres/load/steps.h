@@ -6,6 +6,7 @@
 #include "drivers/postgres/load/parcel.h"
 
 /* Adds NOTE_LOAD_STEPs for the tables in `loaded` (source_tables by OID), what they depend on and
- * what belongs to them. With `whole`, also for all else in the schemas that it takes whole. */
+ * what belongs to them. With `whole`, also for all else in the schemas that it takes whole.
+ * The other tables in `published` are taken to be on the target. */
 void steps_add(struct parcel *parcel, const struct dump *dump, const struct map *loaded,
-               const struct selection *whole);
+               const struct map *published, const struct selection *whole);

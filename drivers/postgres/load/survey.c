@@ -275,6 +275,10 @@ bool survey_plan(struct board *board, struct connection *connection, struct parc
         !(find_given_identities(connection, &created, error) &&
           dump_take(connection, job->load.dump_program, PQgetvalue(snapshot, 0, 0), &dump, error)))
         return false;
-    steps_add(*plan, &dump, &created, whole ? &job->source->selection : NULL);
+    CLEANUP(map_free) struct map published = {0};
+    for (size_t i = 0; !whole && i < tables.count; i++)
+        if (tables.items[i].published)
+            map_put(&published, &tables.items[i].oid, sizeof(Oid), &tables.items[i]);
+    steps_add(*plan, &dump, &created, &published, whole ? &job->source->selection : NULL);
     return connection_run(connection, error, "COMMIT");
 }
