@@ -96,7 +96,8 @@ DELETE FROM origin WHERE id > 100; REFRESH MATERIALIZED VIEW CONCURRENTLY total;
 --
 CREATE TEMP TABLE mould (id int PRIMARY KEY, v text DEFAULT 'v');
 CREATE STATISTICS of_mould ON id, v FROM mould;
-CREATE TABLE moulded (LIKE mould INCLUDING DEFAULTS INCLUDING INDEXES); INSERT INTO moulded VALUES (1);
+CREATE TABLE moulded (LIKE mould INCLUDING ALL, r int REFERENCES computed_defaults.item);
+INSERT INTO moulded VALUES (1);
 CREATE TABLE brief (LIKE mould); DROP TABLE brief, mould;
 
 -- case: indexes

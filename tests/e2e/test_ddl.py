@@ -191,6 +191,22 @@ def test_a_partition_is_known_while_its_commit_waits(private_server, new_instanc
     assert target.column("TABLE event") == [1]
 
 
+def test_concurrent_ddl_neither_waits_nor_fails(instance, source, target):
+    instance.start().wait()
+    with source.connect() as one, source.connect() as other:
+        for session in (one, other):
+            session.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT 1")
+        source.execute("CREATE TABLE late (id int PRIMARY KEY); INSERT INTO late VALUES (1)")
+        for session, name in ((one, "a"), (other, "b"), (one, "c"), (other, "d")):
+            session.execute(f"CREATE TABLE {name} (v int); INSERT INTO {name} VALUES (1)")
+        one.execute("ALTER TABLE late ADD v int, DROP CONSTRAINT late_pkey")
+        one.execute("UPDATE late SET v = 2; COMMIT")
+        other.execute("ALTER TABLE b ADD w int; CREATE VIEW over_b AS TABLE b; COMMIT")
+    instance.wait()
+    assert_equal(source, target)
+    assert_same_dump(source, target)
+
+
 def test_map_renames_and_ddlerror(instance, source, target):
     source.execute("CREATE TABLE item (id int PRIMARY KEY); CREATE TABLE other (id int)")
     instance.start().wait()

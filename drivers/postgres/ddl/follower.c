@@ -31,10 +31,10 @@ static const char removal[] =
     "    strait.count_command, strait.identify, strait.unpublish, strait.send_rows,"
     "    strait.definition, strait.take, strait.touched, strait.fills, strait.publish, strait.tell,"
     "    strait.tell_drops, strait.follow, strait.release, strait.restore, strait.note_caller, strait.on_event,"
-    "    strait.borrows, strait.publish_events;"
+    "    strait.borrows, strait.try_publish, strait.publish_events;"
     "  DROP TYPE strait.command;"
     "  DROP SEQUENCE strait.outer_commands, strait.inner_commands;"
-    "  DROP TABLE strait.followers, strait.events;"
+    "  DROP TABLE strait.followers, strait.awaited, strait.events;"
     " END $$";
 
 static void put_regexp(struct buffer *out, const char *pattern) {

@@ -24,6 +24,9 @@ CREATE TABLE strait.events (
     root_name text, object text, tag text, place integer, facts text, body text
 );
 
+-- New tables whose DDL is followed, and whose rows wait for the Extract to load them.
+CREATE TABLE strait.awaited (owner text, relation oid);
+
 -- currval is the only state that a session keeps across a rollback.
 CREATE SEQUENCE strait.outer_commands MINVALUE 0;
 CREATE SEQUENCE strait.inner_commands MINVALUE 0;
@@ -55,17 +58,22 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM strait.names(relation)
 $$;
 
+-- A snapshot that is older than the command may not show the table's place in a publication.
 CREATE FUNCTION strait.publishes(owner text, relation oid) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT EXISTS (SELECT FROM pg_publication_rel r JOIN pg_publication p ON p.oid = r.prpubid
                    WHERE r.prrelid = relation AND p.pubname::text IN (owner, owner || '_i'))
+        OR current_setting('transaction_isolation') <> 'read committed'
+           AND EXISTS (SELECT FROM pg_get_publication_tables(owner) WHERE relid = relation)
 $$;
 
--- `names` are a schema, a table and any other object, for when there is no relation.
+-- `names` are a schema, a table and any other object, for when there is no relation. A scan of
+-- the table would make serializable transactions conflict.
 CREATE FUNCTION strait.emit(owner text, kind text, relation oid = NULL, body text = NULL,
                             tag text = NULL, place integer = NULL, facts text = NULL,
                             names text[] = NULL) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+SET enable_tidscan = on AS $$
 DECLARE
     written tid;
 BEGIN
@@ -98,8 +106,6 @@ CREATE FUNCTION strait.identify(target oid) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     identity "char" = (SELECT relreplident FROM pg_class WHERE oid = target);
-    ours boolean = EXISTS (SELECT FROM strait.identities i
-                           WHERE i.relation = target AND i.identity = 'd' AND i.keyless);
     keyed boolean = EXISTS (
         SELECT FROM pg_index i WHERE i.indrelid = target AND i.indisvalid AND i.indimmediate
            AND CASE identity WHEN 'i' THEN i.indisreplident WHEN 'n' THEN false
@@ -113,8 +119,11 @@ DECLARE
                                   OR strait.matches(f.filtered, root_schema, root_name));
 BEGIN
     keyed = keyed AND (virtual OR NOT filtered);
-    IF identity = 'f' AND ours AND (keyed OR virtual) THEN
-        DELETE FROM strait.identities WHERE relation = target;
+    IF identity = 'f' AND (keyed OR virtual) THEN
+        DELETE FROM strait.identities i WHERE relation = target AND i.identity = 'd' AND keyless;
+        IF NOT FOUND THEN
+            RETURN NULL;
+        END IF;
         EXECUTE format('ALTER TABLE ONLY %s REPLICA IDENTITY DEFAULT', target::regclass);
         RETURN CASE WHEN keyed THEN 'default' ELSE 'none' END;
     ELSIF identity <> 'f' AND NOT keyed THEN
@@ -248,6 +257,18 @@ CREATE TYPE strait.command AS (
     identities jsonb, facts jsonb, names text[]
 );
 
+-- A transaction that has added a table holds the publication until it ends, and another's new
+-- table must not wait for that.
+CREATE FUNCTION strait.try_publish(owner text, publication text, target oid) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
+BEGIN
+    EXECUTE format('ALTER PUBLICATION %I ADD TABLE ONLY %s', publication, target::regclass);
+    RETURN true;
+EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+    INSERT INTO strait.awaited VALUES (owner, target);
+    RETURN false;
+END $$;
+
 -- Whether the query may build a new table on one that the follower's target lacks.
 CREATE FUNCTION strait.borrows(follower strait.followers, query text, made oid[])
 RETURNS boolean LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -269,6 +290,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target record;
     identity text;
+    publication text;
+    awaited boolean;
     makes boolean = command.tag IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO', 'CREATE SCHEMA');
 BEGIN
     followed = '{}';
@@ -278,7 +301,7 @@ BEGIN
     END IF;
     FOR target IN
         SELECT c.oid, c.relkind = 'r' AND c.relpersistence = 'p' AS has_rows,
-               strait.publishes(follower.owner, c.oid) AS published,
+               NOT makes AND strait.publishes(follower.owner, c.oid) AS published,
                strait.selects(follower, c.oid) AS selected,
                (SELECT bit_or((r ->> 1)::int) FROM jsonb_array_elements(command.rewritten) r
                 WHERE (r ->> 0)::oid = c.oid) AS rewritten
@@ -287,19 +310,30 @@ BEGIN
     LOOP
         -- Any other selected table that is not published is one that the target may lack. The
         -- Extract finds it, and loads it with its schema.
-        CONTINUE WHEN NOT target.published AND NOT (target.selected AND
-            (makes OR NOT target.has_rows OR coalesce(target.rewritten & 1 <> 0, false)));
+        awaited = false;
+        IF NOT target.published THEN
+            CONTINUE WHEN NOT target.selected;
+            IF NOT makes AND target.has_rows AND coalesce(target.rewritten & 1, 0) = 0 THEN
+                awaited = (follower.owner, target.oid) IN (TABLE strait.awaited);
+                CONTINUE WHEN NOT awaited;
+            END IF;
+        END IF;
         followed = followed || target.oid;
         CONTINUE WHEN NOT target.has_rows;
 
         IF NOT target.published OR command.tag IN ('ALTER TABLE', 'ALTER SCHEMA', 'DROP') THEN
             identity = coalesce(strait.identify(target.oid), command.identities ->> target.oid::text);
             command.identities = command.identities || jsonb_build_object(target.oid, identity);
+            publication = follower.owner || CASE identity WHEN 'none' THEN '_i' ELSE '' END;
+            IF NOT target.published THEN
+                CONTINUE WHEN awaited;
+                CONTINUE WHEN NOT strait.try_publish(follower.owner, publication, target.oid);
             -- pgoutput does not notice a schema's new name until the table is published afresh.
-            IF NOT target.published OR identity IS NOT NULL OR command.tag = 'ALTER SCHEMA' THEN
+            ELSIF command.tag = 'ALTER SCHEMA' OR identity IS NOT NULL AND (identity = 'none') <>
+                  strait.publishes(follower.owner || '_i', target.oid) THEN
                 PERFORM strait.unpublish(target.oid, follower.owner);
-                EXECUTE format('ALTER PUBLICATION %I ADD TABLE ONLY %s', follower.owner ||
-                               CASE identity WHEN 'none' THEN '_i' ELSE '' END, target.oid::regclass);
+                EXECUTE format('ALTER PUBLICATION %I ADD TABLE ONLY %s', publication,
+                               target.oid::regclass);
             END IF;
         END IF;
         -- Reasons for a rewrite: 1 is SET LOGGED, 2 a default and 4 a new type, which converts
@@ -463,7 +497,8 @@ DECLARE
     released jsonb = '[]';
 BEGIN
     FOR name IN SELECT (regexp_matches(query,
-        'table\s+(?:if\s+exists\s+)?(?:only\s+)?((?:"[^"]*"|[\w$.])+)[^;]*\mset\s+unlogged', 'gi'))[1]
+        'table\s+(?:if\s+exists\s+)?(?:only\s+)?((?:"[^"]*"|[\w$]|\s*\.\s*)+)[^;]*\mset\s+unlogged',
+        'gi'))[1]
     LOOP
         PERFORM set_config('search_path', caller -> 'settings' ->> 'search_path', true);
         target = pg_catalog.to_regclass(name);
@@ -577,8 +612,8 @@ BEGIN
         SELECT format('REVOKE ALL ON %s FROM %s', object,
                       CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
         FROM (SELECT oid::regclass::text, relacl, relowner FROM pg_class
-              WHERE oid = ANY ('{strait.events, strait.followers, strait.outer_commands,
-                                 strait.inner_commands}'::regclass[])
+              WHERE oid = ANY ('{strait.events, strait.followers, strait.awaited,
+                                 strait.outer_commands, strait.inner_commands}'::regclass[])
               UNION ALL
               SELECT 'FUNCTION ' || oid::regprocedure, coalesce(proacl, acldefault('f', proowner)),
                      proowner
