@@ -16,7 +16,8 @@ struct head {
 
 /* The caller frees the result. */
 char *head_path(const char *prefix);
-/* ERROR_MISSING if the file is absent, empty or all zeros, ERROR_DAMAGED if neither slot is whole. */
+/* ERROR_MISSING if the file is absent, empty or all zeros, ERROR_DAMAGED if neither slot is whole.
+ */
 bool head_read(struct disk *disk, const char *path, struct mark *mark, struct error *error);
 
 /* Creates the file if it is missing. ERROR_TRANSIENT while the trail has another writer. */
