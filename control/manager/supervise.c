@@ -3,6 +3,7 @@
 #include "control/home/default_key.h"
 #include "control/home/registry.h"
 #include "control/manager/process.h"
+#include "control/manager/removal.h"
 #include "control/manager/state.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
@@ -157,6 +158,13 @@ static void describe_link(const struct manager_config *config, struct buffer *ou
                       rule->priority, rule->deny);
 }
 
+/* Such a home was not brought from GoldenGate, and its PORT is no wish to listen. */
+static bool is_shorthand(struct home *home) {
+    AUTO_FREE char *role = NULL;
+    struct error ignored;
+    return registry_setting(home, ROLE_SETTING, &role, &ignored) && role != NULL;
+}
+
 void supervise_link_settings(struct manager *manager) {
     AUTO_BUFFER settings = {0};
     describe_link(&manager->config->manager, &settings);
@@ -164,7 +172,7 @@ void supervise_link_settings(struct manager *manager) {
     const struct link_config *link = &manager->config->manager.link;
     manager->has_home_key = default_key_is_in(manager->home);
     struct default_key key;
-    bool has_default_key = link->key_file == NULL && !manager->options.owns_groups &&
+    bool has_default_key = link->key_file == NULL && !is_shorthand(manager->home) &&
                            default_key_find(manager->home, &key, &ignored);
     if (has_default_key)
         buffer_printf(&settings, "\n%s", key.path);

@@ -253,3 +253,12 @@ def test_a_load_keeps_to_its_budget_and_is_purged_as_it_goes(shell, source, targ
     shell.home.wait()
     shell.await_event("which the load has applied")
     assert target.value("SELECT count(*) FROM noise") == 4000
+
+
+def test_the_home_of_replicate_takes_no_port(instance, source):
+    source.execute(ORDERS)
+    instance.start().wait()
+    instance.stop()
+    instance.sender.start("manager")
+    instance.sender.wait()
+    assert "link:" not in instance.sender.events()
