@@ -174,7 +174,7 @@ void origin_date(struct origin *origin, struct script *script, int64_t time) {
     if (origin->held)
         script_add_prepared(script, "dating",
                             "SELECT pg_replication_origin_xact_setup('0/0',"
-                            "  timestamptz 'epoch' + ($1::text || ' microseconds')::interval)",
+                            "  timestamptz 'epoch' + $1::text::float8 * interval '1 microsecond')",
                             &value, 1);
 }
 
