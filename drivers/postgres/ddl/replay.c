@@ -24,6 +24,11 @@ static bool has_tag(const struct attempt *attempt, const char *start) {
     return strncmp(attempt->tag, start, strlen(start)) == 0;
 }
 
+/* Some table on the source has rows whose load may not even be planned yet. */
+static bool is_awaiting(const struct attempt *attempt) {
+    return strstr(attempt->facts, "\"awaiting\": true") != NULL;
+}
+
 static bool try_once(struct attempt *attempt, struct error *error) {
     struct connection *connection = attempt->replay->connection;
     if (!connection_run(connection, error, "SAVEPOINT ddl"))
@@ -84,7 +89,8 @@ static bool remedy(struct attempt *attempt, struct error *error) {
         return true;
     if (loading && once(&attempt->hurried))
         return intake_hurry(replay->intake, error);
-    if (loading && error_has_state(error, "23503") && once(&attempt->unvalidated))
+    if ((loading || is_awaiting(attempt)) && error_has_state(error, "23503") &&
+        once(&attempt->unvalidated))
         return rewrite(attempt, memory_printf("%s NOT VALID", attempt->sql));
     if (error_has_state(error, "42704") && once(&attempt->disowned) &&
         rewrite(attempt, rewrite_owner(attempt->sql)))
@@ -194,7 +200,8 @@ static bool run(struct attempt *attempt, struct error *error) {
             return false;
     }
     return !attempt->unvalidated ||
-           todo_validate_later(replay->connection, owner_name(replay->job->target).text, error);
+           todo_validate_later(replay->connection, owner_name(replay->job->target).text,
+                               is_awaiting(attempt), error);
 }
 
 bool ddl_replay(const struct ddl_replay *replay, const struct record *note, struct error *error) {

@@ -258,9 +258,9 @@ CREATE TYPE strait.command AS (
 );
 
 -- A transaction that has added a table holds the publication until it ends, and another's new
--- table must not wait for that.
+-- table waits for that only briefly, and for less than it takes to find a deadlock.
 CREATE FUNCTION strait.try_publish(owner text, publication text, target oid) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms' AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '400ms' AS $$
 BEGIN
     EXECUTE format('ALTER PUBLICATION %I ADD TABLE ONLY %s', publication, target::regclass);
     RETURN true;
@@ -388,6 +388,9 @@ BEGIN
     command.facts = command.facts || jsonb_build_object(
         'partial', NOT follower.whole,
         'incomplete', NOT outcome.followed @> command.tables,
+        'awaiting', command.query ~* '\mreferences\M' AND EXISTS (
+            SELECT FROM strait.awaited a JOIN pg_class c ON c.oid = relation
+            WHERE a.owner = follower.owner AND NOT strait.publishes(a.owner, c.oid)),
         'fills', CASE command.tag WHEN 'ALTER TABLE' THEN strait.fills(outcome.followed) END,
         'tables', (SELECT jsonb_agg(jsonb_build_object('name', t::regclass::text,
                                                        'identity', command.identities -> t::text))

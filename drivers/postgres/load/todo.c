@@ -39,15 +39,16 @@ static bool skip(struct connection *connection, const char *number, struct error
         number);
 }
 
-bool todo_validate_later(struct connection *connection, const char *owner, struct error *error) {
+bool todo_validate_later(struct connection *connection, const char *owner, bool optional,
+                         struct error *error) {
     return connection_run(
         connection, error,
         "INSERT INTO strait.steps (owner, plan, id, parent, phase, schema_name, table_name, label, optional, sql)"
-        " SELECT $1, '', 0, 0, 'validate', '', '', 'foreign key ' || conname, false,"
+        " SELECT $1, '', 0, 0, 'validate', '', '', 'foreign key ' || conname, $2,"
         "   format('DO $v$ BEGIN EXECUTE coalesce((SELECT format(%L, conrelid::regclass, conname)"
         " FROM pg_constraint WHERE oid = %s), ''SELECT''); END $v$', 'ALTER TABLE %s VALIDATE CONSTRAINT %I', oid)"
         " FROM pg_constraint WHERE contype = 'f' AND NOT convalidated AND conparentid = 0 ORDER BY oid DESC LIMIT 1",
-        owner);
+        owner, optional ? "t" : "f");
 }
 
 struct run {
@@ -84,7 +85,7 @@ static bool put_off_key(struct run *run, const char *number, PGresult **step, st
     AUTO_FREE char *unvalidated =
         memory_printf("%.*s NOT VALID", (int)(strlen(sql) - strlen(";\n")), sql);
     return try_step(run, number, unvalidated, step, error)
-               ? todo_validate_later(run->connection, run->owner, error)
+               ? todo_validate_later(run->connection, run->owner, false, error)
                : !error_is_retryable(error);
 }
 

@@ -11,5 +11,7 @@ void todo_add(struct script *script, const char *owner, const struct record *not
  * already is used as it stands, and its parts are skipped. */
 bool todo_run(struct connection *connection, const char *owner, const char *phase,
               const char *schema, const char *table, struct error *error);
-/* Adds a step of the phase "validate" for the newest foreign key that is NOT VALID. */
-bool todo_validate_later(struct connection *connection, const char *owner, struct error *error);
+/* Adds a step of the phase "validate" for the newest foreign key that is NOT VALID. An optional
+ * one that fails is only logged. */
+bool todo_validate_later(struct connection *connection, const char *owner, bool optional,
+                         struct error *error);
