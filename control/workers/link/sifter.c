@@ -7,8 +7,6 @@
 #include "control/workers/setup.h"
 #include "drivers/verify.h"
 
-#include "control/home/registry.h"
-#include "control/workers/setup.h"
 #include "dataplane/base/clock.h"
 #include "dataplane/base/crash.h"
 #include "dataplane/base/file.h"
