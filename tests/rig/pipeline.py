@@ -46,7 +46,10 @@ class Pipeline:
         self.home.kill()
 
     def wait(self) -> None:
+        """Also until the Extract has recorded its loads, which a kill would otherwise repeat."""
         self.home.wait()
+        wait_until(lambda: not any(group["loading"] for group in self.home.status()["groups"]),
+                   "the loads to be recorded")
 
     def apply(self, statements: str) -> None:
         """Runs them on the source, and waits until the target has the result."""
