@@ -6,7 +6,7 @@
 #define ROWS_ONE_BY_ONE 6
 /* COPY costs two round trips. */
 #define ROWS_FOR_COPY 200
-#define ROWS_PER_SET 25000
+#define BYTES_PER_SET (3 * MIB)
 #define KEY_TEXT_LIMIT 80
 
 /* Keyed statements must go by index even where statistics say otherwise, and scans must join by
@@ -39,6 +39,19 @@ static struct blame blame_fold(const struct route *route) {
     return (struct blame){.table = route->table, .destination = route->destination, .folded = true};
 }
 
+/* A statement is copied on its way out, and again by the server, so each stays small. */
+static size_t slice_size(const struct route *route, const struct net_change *changes,
+                         size_t count) {
+    size_t size = 0;
+    for (size_t bytes = 0; size < count && bytes < BYTES_PER_SET; size++) {
+        const struct value *image =
+            changes[size].after != NULL ? changes[size].after : changes[size].before;
+        for (size_t i = 0; i < route->table->column_count; i++)
+            bytes += sizeof(uint32_t) + image[i].size;
+    }
+    return size;
+}
+
 /* Changes that all give the same columns. */
 static void add_alike(struct commands *commands, struct route *route, enum statement_form form,
                       const uint8_t *known, const struct net_change *changes, size_t count) {
@@ -49,9 +62,11 @@ static void add_alike(struct commands *commands, struct route *route, enum state
     if (set && inserts && count >= ROWS_FOR_COPY && route->sandbox == NULL)
         form = FORM_COPY;
     struct statement *statement = find_statement(commands, route, form, set, known);
-    size_t most = route->indexed && !inserts ? ROWS_PER_SET : count;
-    for (size_t done = 0; done < count; done += set ? most : 1) {
-        size_t size = MIN(most, count - done);
+    for (size_t done = 0, size = 1; done < count; done += size) {
+        /* Without an index each statement is a scan, so there is only one. */
+        if (set)
+            size =
+                inserts || route->indexed ? slice_size(route, changes + done, count - done) : count;
         struct command *command;
         if (form == FORM_COPY)
             command = script_add_copy(script, statement, changes + done, size);
