@@ -1,5 +1,6 @@
 #include "drivers/postgres/identity.h"
 
+#include "dataplane/base/log.h"
 #include "drivers/postgres/schema.h"
 #include "drivers/postgres/sql.h"
 
@@ -45,19 +46,25 @@ bool identity_restore(struct connection *connection, Oid oid, struct error *erro
         "  CASE WHEN c.relreplident = 'f' THEN"
         "    format('ALTER TABLE ONLY %s REPLICA IDENTITY %s', relation,"
         "      CASE WHEN identity = 'n' THEN 'NOTHING'"
-        "           WHEN to_regclass(c.relnamespace::regnamespace || '.' || quote_ident(index_name))"
-        "             IS NOT NULL THEN 'USING INDEX ' || quote_ident(index_name)"
+        "           WHEN EXISTS (SELECT FROM pg_class x WHERE x.relname = index_name"
+        "             AND x.relnamespace = c.relnamespace) THEN 'USING INDEX ' || quote_ident(index_name)"
         "           ELSE 'DEFAULT' END)"
-        "  ELSE '' END AS sql"
+        "  ELSE '' END AS sql,"
+        "  c.relreplident = 'f' AND NOT (pg_has_role(c.relowner, 'USAGE')"
+        "    AND has_schema_privilege(c.relnamespace, 'USAGE')) AS barred"
         " FROM strait.identities LEFT JOIN pg_class c ON c.oid = relation"
         " WHERE relation = $1::oid OR $1::oid = 0 AND relation NOT IN ("
         "   SELECT prrelid FROM pg_publication_rel, pg_publication p"
         "    WHERE p.oid = prpubid AND starts_with(pubname, 'strait_'))",
         number_text(oid).text);
-    for (int row = 0; row < PQntuples(rows); row++)
-        if (!run_briefly(connection, result_text(rows, row, "sql"), result_text(rows, row, "name"),
-                         error))
+    for (int row = 0; row < PQntuples(rows); row++) {
+        const char *name = result_text(rows, row, "name");
+        if (result_flag(rows, row, "barred"))
+            log_warning(EVENT_SOURCE,
+                        "%s keeps REPLICA IDENTITY FULL, which only its owner can take back", name);
+        else if (!run_briefly(connection, result_text(rows, row, "sql"), name, error))
             return false;
+    }
     return rows != NULL && schema_begin(connection, error) &&
            connection_run(
                connection, error,

@@ -73,6 +73,7 @@ def test_peers_converge_and_fall_silent(both_ways, new_database, source, target,
     databases = [source, target, *(new_database("target") for _ in range(count - 2))]
     instance = both_ways(*databases[2:])
     write_everywhere(databases, 10)
+    instance.wait()  # A Replicat that is held in mid-batch would keep its row locks.
     with hold_group(instance.sender, "RSTRAIT"):
         write_everywhere(databases, 20)
     with hold_group(instance.sender, "ESTRAIT2"):
