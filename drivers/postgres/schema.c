@@ -60,13 +60,14 @@ bool schema_install(struct connection *connection, const char *table, const char
 }
 
 bool schema_drop_if_empty(struct connection *connection, struct error *error) {
-    return connection_run(
-        connection, error,
-        "DO $$ BEGIN"
-        "  DROP TABLE IF EXISTS strait.format;"
-        "  DROP SCHEMA IF EXISTS strait;"
-        " EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN NULL;"
-        " END $$");
+    return schema_begin(connection, error) &&
+           connection_run(
+               connection, error,
+               "DO $$ BEGIN"
+               "  DROP TABLE IF EXISTS strait.format;"
+               "  DROP SCHEMA IF EXISTS strait;"
+               " EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN NULL;"
+               " END $$; COMMIT");
 }
 
 bool schema_run_briefly(struct connection *connection, schema_installer *install,

@@ -23,7 +23,7 @@ bool schema_install(struct connection *connection, const char *table, const char
                     struct error *error);
 bool schema_has(struct connection *connection, const char *table, bool *present,
                 struct error *error);
-/* Drops the schema if nothing but its version is left in it. */
+/* In a transaction of its own, drops the schema if nothing but its version is left in it. */
 bool schema_drop_if_empty(struct connection *connection, struct error *error);
 
 typedef bool schema_installer(struct connection *connection, struct error *error);

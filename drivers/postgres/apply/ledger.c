@@ -187,6 +187,5 @@ bool ledger_remove(const struct endpoint *target, struct error *error) {
            origin_remove(connection, target, error) && versions_leave(connection, target, error) &&
            checkpoint_table_forget(connection, target, error) && schema_begin(connection, error) &&
            connection_run(connection, error, sql) && connection_run(connection, error, "COMMIT") &&
-           identity_restore(connection, 0, error) && schema_begin(connection, error) &&
-           schema_drop_if_empty(connection, error) && connection_run(connection, error, "COMMIT");
+           identity_restore(connection, 0, error) && schema_drop_if_empty(connection, error);
 }

@@ -189,8 +189,7 @@ bool source_restore_identity(struct connection *connection, const struct source_
                             "full replica identity",
                             table->table.schema, table->table.name);
     return in_need != NULL && identity_restore(connection, table->oid, error) &&
-           schema_begin(connection, error) && schema_drop_if_empty(connection, error) &&
-           connection_run(connection, error, "COMMIT");
+           schema_drop_if_empty(connection, error);
 }
 
 bool source_remove(const struct endpoint *source, struct error *error) {
@@ -208,6 +207,5 @@ bool source_remove(const struct endpoint *source, struct error *error) {
         !follower_withdraw(connection, source, error) ||
         !versions_leave(connection, source, error) || !identity_restore(connection, 0, error))
         return false;
-    return schema_begin(connection, error) && schema_drop_if_empty(connection, error) &&
-           connection_run(connection, error, "COMMIT");
+    return schema_drop_if_empty(connection, error);
 }

@@ -7,7 +7,7 @@
 #include "drivers/postgres/ddl/guise.h"
 #include "drivers/postgres/ddl/lexer.h"
 #include "drivers/postgres/ddl/rewrite.h"
-#include "drivers/postgres/load/todo.h"
+#include "drivers/postgres/load/agenda.h"
 
 #define LOCK_PAUSE (750 * MILLISECOND)
 
@@ -200,8 +200,8 @@ static bool run(struct attempt *attempt, struct error *error) {
             return false;
     }
     return !attempt->unvalidated ||
-           todo_validate_later(replay->connection, owner_name(replay->job->target).text,
-                               is_awaiting(attempt), error);
+           agenda_validate_later(replay->connection, owner_name(replay->job->target).text,
+                                 is_awaiting(attempt), error);
 }
 
 bool ddl_replay(const struct ddl_replay *replay, const struct record *note, struct error *error) {

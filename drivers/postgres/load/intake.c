@@ -2,9 +2,9 @@
 
 #include "dataplane/base/log.h"
 #include "dataplane/trail/note.h"
+#include "drivers/postgres/load/agenda.h"
 #include "drivers/postgres/load/lanes.h"
 #include "drivers/postgres/load/roster.h"
-#include "drivers/postgres/load/todo.h"
 #include "drivers/postgres/peers/origin.h"
 #include "drivers/postgres/sql.h"
 
@@ -191,7 +191,7 @@ static bool take_note(struct intake *intake, const struct record *note, const st
                       struct error *error) {
     if (note_is(note, NOTE_LOAD_STEP)) {
         intake->before_steps = intake->after_steps = intake->needs_commit = true;
-        todo_add(batch_script(intake->options.batch), intake->owner, note, start->trail);
+        agenda_add(batch_script(intake->options.batch), intake->owner, note, start->trail);
         return true;
     }
     intake->needs_commit = true;
@@ -322,8 +322,8 @@ bool intake_quiesce(struct intake *intake, const struct mark *mark, struct error
 bool intake_hurry(struct intake *intake, struct error *error) {
     struct connection *connection = intake->options.connection;
     intake->after_steps = intake->needs_commit = true;
-    return todo_run(connection, intake->owner, "index", "", "", error) &&
-           todo_run(connection, intake->owner, "after", "", "", error);
+    return agenda_run(connection, intake->owner, "index", "", "", error) &&
+           agenda_run(connection, intake->owner, "after", "", "", error);
 }
 
 bool intake_is_loading(const struct intake *intake) {
@@ -361,9 +361,9 @@ static bool run_steps(struct intake *intake, bool before, struct error *error) {
     AUTO_CONNECTION *connection = target_connect_helper(job->target, job->stop, error);
     bool done = connection != NULL &&
                 connection_set_encoding(connection, intake->options.ledger->encoding, error) &&
-                todo_run(connection, intake->owner, before ? "before" : "index", "", "", error) &&
-                (before || (todo_run(connection, intake->owner, "after", "", "", error) &&
-                            todo_run(connection, intake->owner, "validate", "", "", error))) &&
+                agenda_run(connection, intake->owner, before ? "before" : "index", "", "", error) &&
+                (before || (agenda_run(connection, intake->owner, "after", "", "", error) &&
+                            agenda_run(connection, intake->owner, "validate", "", "", error))) &&
                 batch_forget_routes(intake->options.batch, error);
     counters_activity(job->counters, "%s", "");
     return done;

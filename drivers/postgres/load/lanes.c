@@ -1,7 +1,7 @@
 #include "drivers/postgres/load/lanes.h"
 
 #include "dataplane/base/crash.h"
-#include "drivers/postgres/load/todo.h"
+#include "drivers/postgres/load/agenda.h"
 #include "drivers/postgres/sql.h"
 
 #include <poll.h>
@@ -67,8 +67,8 @@ static bool do_work(struct lanes *lanes, struct connection **connection, const s
     if (work->claim != NULL)
         return copy_chunk(*connection, work, error) ||
                error_wrap(error, "cannot load %s", work->label);
-    return todo_run(*connection, lanes->owner.text, "index", work->table->schema, work->table->name,
-                    error) &&
+    return agenda_run(*connection, lanes->owner.text, "index", work->table->schema,
+                      work->table->name, error) &&
            (work->sql == NULL || connection_run(*connection, error, work->sql));
 }
 

@@ -1,10 +1,10 @@
-#include "drivers/postgres/load/todo.h"
+#include "drivers/postgres/load/agenda.h"
 
 #include "dataplane/base/log.h"
 #include "drivers/postgres/ddl/rewrite.h"
 
-void todo_add(struct script *script, const char *owner, const struct record *note,
-              struct trail_position plan) {
+void agenda_add(struct script *script, const char *owner, const struct record *note,
+                struct trail_position plan) {
     static const char *const names[] = {"id",    "parent", "phase",    "schema",
                                         "table", "label",  "optional", "sql"};
     AUTO_FREE char *place = memory_printf("%u/%u", plan.file, plan.offset + plan.index);
@@ -39,8 +39,8 @@ static bool skip(struct connection *connection, const char *number, struct error
         number);
 }
 
-bool todo_validate_later(struct connection *connection, const char *owner, bool optional,
-                         struct error *error) {
+bool agenda_validate_later(struct connection *connection, const char *owner, bool optional,
+                           struct error *error) {
     return connection_run(
         connection, error,
         "INSERT INTO strait.steps (owner, plan, id, parent, phase, schema_name, table_name, label, optional, sql)"
@@ -85,7 +85,7 @@ static bool put_off_key(struct run *run, const char *number, PGresult **step, st
     AUTO_FREE char *unvalidated =
         memory_printf("%.*s NOT VALID", (int)(strlen(sql) - strlen(";\n")), sql);
     return try_step(run, number, unvalidated, step, error)
-               ? todo_validate_later(run->connection, run->owner, false, error)
+               ? agenda_validate_later(run->connection, run->owner, false, error)
                : !error_is_retryable(error);
 }
 
@@ -113,8 +113,8 @@ static bool run_step(struct run *run, const char *number, struct error *error) {
            skip(run->connection, number, error);
 }
 
-bool todo_run(struct connection *connection, const char *owner, const char *phase,
-              const char *schema, const char *table, struct error *error) {
+bool agenda_run(struct connection *connection, const char *owner, const char *phase,
+                const char *schema, const char *table, struct error *error) {
     AUTO_RESULT *steps =
         connection_query(connection, error,
                          "SELECT number FROM strait.steps WHERE owner = $1 AND phase = $2"
