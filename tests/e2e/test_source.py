@@ -246,6 +246,9 @@ def test_a_commit_that_waits_for_a_standby_is_no_difference(private_server, new_
     source.execute(NOTES)
     instance = new_instance(source, target).start()
     instance.wait()
+    # A table's first change waits until its commit is visible, to look the table up.
+    source.execute("UPDATE notes SET id = id")
+    instance.wait()
     with source.connect() as waiter:
         waiter.pgconn.send_query(b"SET synchronous_commit = on; INSERT INTO notes VALUES (2)")
         wait_until(lambda: note_ids(target) == [1, 2], "the commit to stream")
