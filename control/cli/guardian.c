@@ -58,7 +58,7 @@ bool guardian_start(guardian_duty *undo, const void *context, struct error *erro
         _exit(0);
     }
     line = ends[1];
-    AUTO_CLOSE int unused = ends[0];
+    close(ends[0]);
     if (child < 0)
         return error_system(error, "cannot start a process");
     handle_signals(on_signal);
