@@ -43,6 +43,8 @@ def transactions(body: str, each: int = 1) -> Callable[[Database, int], None]:
     """Commits PL/pgSQL once for every `each` units, with `i` counting from 0 and `size` set."""
     def work(source: Database, size: int) -> None:
         with source.connect() as connection:
+            # A plan made while a table was empty would scan it for every row.
+            connection.execute("SET enable_seqscan = off; SET jit = off")
             connection.execute("SET synchronous_commit = off; SELECT setseed(0.5)")
             connection.execute(f"""
                 DO $$ DECLARE size int := {size}; n int; BEGIN

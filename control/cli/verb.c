@@ -194,13 +194,15 @@ static int run_verb(const struct verb *verb, const char *command, char **words) 
 }
 
 int verb_main(int count, char **words, const struct verb *only) {
+    if (count > 1 && strcmp(words[1], "--version") == 0)
+        return run_verb(&verb_version, "strait version", words + 2);
     if (only != NULL)
         return run_verb(only, program_invocation_short_name, words + 1);
     if (count < 2) {
         print_help(stderr);
         return 2;
     }
-    const char *name = strcmp(words[1], "--version") == 0 ? "version" : words[1];
+    const char *name = words[1];
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
         print_help(stdout);
         return 0;
