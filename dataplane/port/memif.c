@@ -13,15 +13,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* A server that is still starting accepts a client and then drops it, so the first tries are short.
- */
-#define CONNECT_TIME_LEAST (40 * MILLISECOND)
-#define CONNECT_TIME_MOST SECOND
+#define CONNECT_TIME SECOND
 
 struct memif {
     uint16_t id;
     bool client, parked;
-    int64_t next_start, connect_time;
+    int64_t next_start;
     int bell;
     struct rte_intr_handle *handle;
     sem_t arrived, leave;
@@ -115,15 +112,11 @@ bool memif_tend(struct memif *memif, int64_t now) {
     struct rte_eth_link link;
     if (rte_eth_link_get_nowait(memif->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP) {
         memif->next_start = now;
-        memif->connect_time = 0;
         return true;
     }
     if (memif->client && now >= memif->next_start) {
         bool started = rte_eth_dev_stop(memif->id) == 0 && rte_eth_dev_start(memif->id) == 0;
-        if (started)
-            memif->connect_time =
-                MIN(MAX(2 * memif->connect_time, CONNECT_TIME_LEAST), CONNECT_TIME_MOST);
-        memif->next_start = started ? now + memif->connect_time : now;
+        memif->next_start = started ? now + CONNECT_TIME : now;
     }
     unpark(memif);
     return false;
