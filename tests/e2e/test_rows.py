@@ -161,6 +161,9 @@ def test_a_batch_scans_a_table_without_a_key_once(source, target, instance):
     source.execute("""DO $$ BEGIN FOR i IN 1..200 LOOP
         UPDATE heap SET turn = 1 WHERE n = i; COMMIT; END LOOP; END $$""")
     counts = "SELECT seq_scan, n_tup_upd FROM pg_stat_user_tables WHERE relname = 'heap'"
+    others = """SELECT pid FROM pg_stat_activity WHERE datname = current_database()
+        AND backend_type = 'client backend' AND pid <> pg_backend_pid()"""
+    wait_until(lambda: not target.rows(others), "the load's backends to report their scans")
     before = target.rows(counts)[0][0]
     instance.start().wait()
     batches = max(group["counters"]["batches"] for group in instance.sender.status()["groups"])

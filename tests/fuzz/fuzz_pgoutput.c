@@ -34,7 +34,9 @@ static bool admit(UNUSED void *context, UNUSED uint32_t xid, UNUSED struct error
 }
 
 static void take_messages(struct scan input, struct outlet *outlet) {
-    struct pgoutput *parser = pgoutput_new(&(struct pgoutput_options){.outlet = outlet,
+    static const struct endpoint source = {.instance = "fuzz", .group = "e"};
+    struct pgoutput *parser = pgoutput_new(&(struct pgoutput_options){.source = &source,
+                                                                      .outlet = outlet,
                                                                       .spool_folder = P_tmpdir,
                                                                       .complete = complete,
                                                                       .take_event = take_event,
