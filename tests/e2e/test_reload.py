@@ -62,3 +62,13 @@ def test_reload_refuses_a_name_that_matches_nothing(source, instance):
     instance.start().wait()
     refusal = instance.sender.run("reload", "shelves", check=False)
     assert refusal.returncode == 1 and "shelves" in refusal.stderr
+
+
+def test_a_stop_right_after_the_load_repeats_no_table(source, target, instance):
+    source.execute("CREATE TABLE heap AS SELECT g AS n FROM generate_series(1, 100) g")
+    instance.start().wait()
+    instance.stop()
+    written_by = "SELECT DISTINCT xmin::text FROM heap"
+    before = target.rows(written_by)
+    instance.start().wait()
+    assert target.rows(written_by) == before

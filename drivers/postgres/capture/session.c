@@ -251,10 +251,11 @@ static bool follow(struct capture *capture, struct error *error) {
     return true;
 }
 
-/* Leaves the source with as little to keep, and to decode again, as possible. */
+/* Leaves the source with as little to keep, decode or load again as possible. */
 static void finish(struct capture *capture) {
     struct error ignored;
-    if (pgoutput_inside(capture->stream.parser) || !outlet_sync(capture->job.outlet, &ignored))
+    if (pgoutput_inside(capture->stream.parser) || !outlet_sync(capture->job.outlet, &ignored) ||
+        !loader_settle(capture->loader, &ignored))
         return;
     capture->stream.reply_wanted = true;
     stream_report(&capture->stream, false, &ignored);

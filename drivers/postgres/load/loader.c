@@ -203,8 +203,11 @@ bool loader_deliver(struct loader *loader, struct error *error) {
         }
     }
     return write_due(loader, error) &&
-           (!loader->unsettled || clock_steady() - loader->settled_at < SETTLE_INTERVAL ||
-            settle(loader, NULL, error));
+           (clock_steady() - loader->settled_at < SETTLE_INTERVAL || loader_settle(loader, error));
+}
+
+bool loader_settle(struct loader *loader, struct error *error) {
+    return !loader->unsettled || settle(loader, NULL, error);
 }
 
 int loader_descriptor(const struct loader *loader) {

@@ -16,6 +16,8 @@ void loader_close(struct loader *loader);
 
 /* Between transactions: writes what the other threads have made, or gives their failure. */
 bool loader_deliver(struct loader *loader, struct error *error);
+/* Between transactions: records the tables that have been read, so that no restart repeats them. */
+bool loader_settle(struct loader *loader, struct error *error);
 /* Readable when there is something to deliver. */
 int loader_descriptor(const struct loader *loader);
 /* Whether loader_deliver should be called again soon in any case. */
