@@ -83,16 +83,9 @@ static int make_queues(struct device *device) {
     return result;
 }
 
-bool device_open(struct device *device, const struct dpdk_options *options, struct error *error) {
-    bool memif = memif_is_named(options->device);
-    bool own_slots = strstr(options->device, ",bsize=") != NULL;
-    int usual_mtu = memif && !own_slots ? PORT_LARGEST_MTU : PORT_STANDARD_MTU;
-    device->mtu = (uint16_t)(options->mtu != 0 ? options->mtu : usual_mtu);
-    AUTO_BUFFER arguments = {0};
-    complete_arguments(&arguments, options, device->mtu);
-    if (memif)
-        memif_remove_stale_socket(options->device);
-    device->log = eal_start(buffer_text(&arguments), error);
+static bool start(struct device *device, const struct dpdk_options *options, const char *arguments,
+                  struct error *error) {
+    device->log = eal_start(arguments, error);
     if (device->log == NULL)
         return false;
     device->id = rte_eth_find_next(0);
@@ -100,20 +93,33 @@ bool device_open(struct device *device, const struct dpdk_options *options, stru
     int result = configure(device, options);
     if (result == 0)
         result = make_queues(device);
-    if (result == 0 && !memif)
+    if (result == 0 && device->memif == NULL)
         result = rte_eth_dev_start(device->id);
     if (result != 0)
         return error_refuse(error, "check the LINK line's MTU and QUEUES against the device",
                             "cannot start the DPDK device: %s", eal_cause(device->log, result));
-    if (memif)
-        device->memif = memif_open(options->device, device->id, error);
-    return !memif || device->memif != NULL;
+    return device->memif == NULL || memif_start(device->memif, device->id, error);
 }
 
-static bool is_up(struct device *device, int64_t now) {
+bool device_open(struct device *device, const struct dpdk_options *options, struct error *error) {
+    bool memif = memif_is_named(options->device);
+    bool own_slots = strstr(options->device, ",bsize=") != NULL;
+    int usual_mtu = memif && !own_slots ? PORT_LARGEST_MTU : PORT_STANDARD_MTU;
+    device->mtu = (uint16_t)(options->mtu != 0 ? options->mtu : usual_mtu);
+    AUTO_BUFFER arguments = {0};
+    complete_arguments(&arguments, options, device->mtu);
+    if (memif && (device->memif = memif_new(&arguments, error)) == NULL)
+        return false;
+    bool started = start(device, options, buffer_text(&arguments), error);
+    if (memif && !started)
+        memif_close(device->memif);
+    return started;
+}
+
+static bool is_up(struct device *device) {
     struct rte_eth_link link;
     if (device->memif != NULL)
-        return memif_tend(device->memif, now);
+        return memif_tend(device->memif);
     return rte_eth_link_get_nowait(device->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
 
@@ -121,7 +127,7 @@ bool device_tend(struct device *device, int64_t heard, int64_t now) {
     if (now < device->next_check || (device->up && now - heard < CHECK_UP))
         return false;
     bool was_up = device->up;
-    device->up = is_up(device, now);
+    device->up = is_up(device);
     if (was_up || device->next_check == 0)
         device->last_up = now;
     int64_t pause = MIN(CHECK_DOWN_SOONEST + (now - device->last_up) / 32, CHECK_DOWN_LATEST);

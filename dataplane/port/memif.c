@@ -1,24 +1,21 @@
 #include "dataplane/port/memif.h"
 
-#include "dataplane/base/clock.h"
-#include "dataplane/base/file.h"
 #include "dataplane/base/stop.h"
+#include "dataplane/port/memif_socket.h"
 
 #include <rte_ethdev.h>
 #include <rte_interrupts.h>
 #include <rte_kvargs.h>
 #include <semaphore.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#define CONNECT_TIME SECOND
+#define USUAL_SOCKET "/run/memif.sock"
 
 struct memif {
     uint16_t id;
-    bool client, parked;
-    int64_t next_start;
+    bool client, started, parked;
+    struct memif_socket *socket;
+    unsigned attempts; /* of a client, to connect */
     int bell;
     struct rte_intr_handle *handle;
     sem_t arrived, leave;
@@ -38,24 +35,19 @@ static char *argument(const char *device, const char *name) {
     return copy;
 }
 
-static bool is_server(const char *device) {
-    AUTO_FREE char *role = argument(device, "role");
-    return strcmp(role, "server") == 0 || strcmp(role, "master") == 0;
-}
-
-void memif_remove_stale_socket(const char *device) {
-    AUTO_FREE char *path = argument(device, "socket");
-    AUTO_FREE char *abstract = argument(device, "socket-abstract");
-    struct sockaddr_un name = {.sun_family = AF_UNIX};
-    struct stat status;
-    if (!is_server(device) || strcmp(abstract, "no") != 0 || lstat(path, &status) != 0 ||
-        !S_ISSOCK(status.st_mode))
-        return;
-    text_format(name.sun_path, sizeof name.sun_path, "%s", path);
-    AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (probe >= 0 && connect(probe, (struct sockaddr *)&name, sizeof name) != 0 &&
-        errno == ECONNREFUSED)
-        unlink(path);
+struct memif *memif_new(struct buffer *arguments, struct error *error) {
+    AUTO_FREE char *role = argument(buffer_text(arguments), "role");
+    AUTO_FREE char *name = argument(buffer_text(arguments), "socket");
+    AUTO_FREE char *abstract = argument(buffer_text(arguments), "socket-abstract");
+    bool server = strcmp(role, "server") == 0 || strcmp(role, "master") == 0;
+    struct memif_socket *socket = memif_socket_open(*name != '\0' ? name : USUAL_SOCKET,
+                                                    strcmp(abstract, "no") != 0, server, error);
+    if (socket == NULL)
+        return NULL;
+    memif_socket_describe(socket, arguments);
+    struct memif *memif = memory_zeroed(1, sizeof *memif);
+    *memif = (struct memif){.client = !server, .socket = socket};
+    return memif;
 }
 
 static void await(sem_t *semaphore) {
@@ -86,42 +78,42 @@ static void unpark(struct memif *memif) {
     memif->parked = false;
 }
 
-struct memif *memif_open(const char *device, uint16_t id, struct error *error) {
-    struct memif *memif = memory_zeroed(1, sizeof *memif);
-    *memif = (struct memif){.id = id,
-                            .client = !is_server(device),
-                            .bell = bell_new(),
-                            .handle = rte_intr_instance_alloc(RTE_INTR_INSTANCE_F_PRIVATE)};
+bool memif_start(struct memif *memif, uint16_t id, struct error *error) {
+    memif->id = id;
+    memif->bell = bell_new();
+    memif->handle = rte_intr_instance_alloc(RTE_INTR_INSTANCE_F_PRIVATE);
     sem_init(&memif->arrived, 0, 0);
     sem_init(&memif->leave, 0, 0);
-    if (memif->handle != NULL && rte_intr_fd_set(memif->handle, memif->bell) == 0 &&
-        rte_intr_type_set(memif->handle, RTE_INTR_HANDLE_EXT) == 0 &&
-        (memif->client || rte_eth_dev_start(id) == 0) &&
-        rte_intr_callback_register(memif->handle, stay_parked, memif) == 0)
-        return memif;
-    error_set(error, ERROR_FAILED, "cannot start the memif device");
+    memif->started = memif->handle != NULL && rte_intr_fd_set(memif->handle, memif->bell) == 0 &&
+                     rte_intr_type_set(memif->handle, RTE_INTR_HANDLE_EXT) == 0 &&
+                     (memif->client || rte_eth_dev_start(id) == 0) &&
+                     rte_intr_callback_register(memif->handle, stay_parked, memif) == 0;
+    if (memif->started) {
+        memif_socket_start(memif->socket);
+        return true;
+    }
     rte_intr_instance_free(memif->handle);
     close(memif->bell);
-    free(memif);
-    return NULL;
+    return error_set(error, ERROR_FAILED, "cannot start the memif device");
 }
 
-bool memif_tend(struct memif *memif, int64_t now) {
+bool memif_tend(struct memif *memif) {
     unpark(memif);
     park(memif);
     struct rte_eth_link link;
-    if (rte_eth_link_get_nowait(memif->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP) {
-        memif->next_start = now;
+    if (rte_eth_link_get_nowait(memif->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP)
         return true;
-    }
-    if (memif->client && now >= memif->next_start) {
-        bool started = rte_eth_dev_stop(memif->id) == 0 && rte_eth_dev_start(memif->id) == 0;
-        memif->next_start = started ? now + CONNECT_TIME : now;
-    }
+    /* An attempt is never given up while it lasts, however slow the server is. */
+    if (memif->client && memif_socket_endings(memif->socket) == memif->attempts)
+        memif->attempts += rte_eth_dev_stop(memif->id) == 0 && rte_eth_dev_start(memif->id) == 0;
     unpark(memif);
     return false;
 }
 
 void memif_close(struct memif *memif) {
-    park(memif);
+    if (memif->started)
+        park(memif);
+    memif_socket_close(memif->socket);
+    if (!memif->started)
+        free(memif);
 }

@@ -6,18 +6,18 @@
  * attempt to connect, each time that it is started. */
 #pragma once
 
-#include "dataplane/base/error.h"
+#include "dataplane/base/buffer.h"
 
 #include <stdint.h>
 
 struct memif;
 
 bool memif_is_named(const char *device);
-/* Before DPDK starts: removes the socket file that a dead server has left. */
-void memif_remove_stale_socket(const char *device);
+/* Before DPDK starts: opens the control socket, and adds to the device's arguments. */
+struct memif *memif_new(struct buffer *arguments, struct error *error);
 /* Takes over starting the configured port. */
-struct memif *memif_open(const char *device, uint16_t id, struct error *error);
+bool memif_start(struct memif *memif, uint16_t id, struct error *error);
 /* Gives the interrupt thread a turn and reconnects. True if bursts are safe until the next call. */
-bool memif_tend(struct memif *memif, int64_t now);
+bool memif_tend(struct memif *memif);
 /* Parks the interrupt thread for good, so that the port can be closed. */
 void memif_close(struct memif *memif);

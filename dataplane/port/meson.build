@@ -15,4 +15,5 @@ dpdk_port = declare_dependency(dependencies: [port, libdpdk.partial_dependency(l
     'dpdk.c',
     'eal.c',
     'memif.c',
+    'memif_socket.c',
   ), c_args: '-DALLOW_EXPERIMENTAL_API', dependencies: [port, libdpdk], include_directories: root))

@@ -4,15 +4,16 @@ import random
 import shutil
 import socket
 import stat
+import struct
 
 import pytest
 
-from tests.rig.faults import flip_a_bit
+from tests.rig.faults import flip_a_bit, hold
 from tests.rig.home import program
 from tests.rig.link import FAR, NEAR, TRANSPORTS, Host, Pair
 from tests.rig.network import INTERFACE, namespaces_allowed
 from tests.rig.system import CommandError, run
-from tests.rig.waiting import wait_until
+from tests.rig.waiting import PATIENCE, wait_until
 
 everywhere = pytest.mark.parametrize("transport", TRANSPORTS)
 on_kernel = pytest.mark.parametrize("transport", ["tcp", "quic"])
@@ -136,6 +137,41 @@ def test_a_memif_server_replaces_its_stale_socket_file(new_pair):
     pair.await_copy()
     for thread in os.listdir(f"/proc/{pair.sender.daemon.pid}/task"):
         assert os.sched_getaffinity(int(thread)) == os.sched_getaffinity(0)
+
+
+@pytest.mark.sanitized
+def test_a_memif_server_outlives_clients_that_left_before_it_answered(new_pair):
+    pair = new_pair("memif")
+    pair.sender.fill(10)
+    pair.receiver.launch()
+    with hold(pair.receiver.processes()[0]):
+        for _ in range(3):
+            pair.sender.launch("P")
+            pair.sender.await_phase("P", "RETRYING")
+            assert pair.sender.stop() == 0
+        pair.sender.launch("P")
+    pair.await_copy()
+    assert pair.receiver.stop() == 0
+
+
+def test_a_memif_server_answers_a_client_that_came_while_it_was_starting(new_pair, cleanup):
+    pair = new_pair("memif")
+    client = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+    client.settimeout(PATIENCE)
+    pair.receiver.start("link")
+    wait_until(lambda: client.connect_ex(f"\0{pair.folder}/memif") == 0, interval=0)
+    acknowledgement, hello, init, version = 1, 2, 3, 0x200
+    assert client.recv(128)[0] == hello
+    client.send(struct.pack("<HH124x", init, version))
+    assert client.recv(128)[0] == acknowledgement
+
+
+def test_a_memif_refusal_is_explained(new_pair):
+    pair = new_pair("memif")
+    pair.sender.configure(f"{pair.near_link}, QUEUES 2")
+    pair.launch()
+    for host in pair.sender, pair.receiver:
+        host.await_event("the same id, secret and number of queues")
 
 
 @pytest.mark.sanitized
