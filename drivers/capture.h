@@ -1,9 +1,13 @@
 /* The data path of a source: from the database into an outlet. */
 #pragma once
 
+#include "dataplane/base/clock.h"
 #include "dataplane/base/request.h"
 #include "dataplane/flow/outlet.h"
 #include "drivers/driver.h"
+
+/* How long a source that is behind is left alone between reads, unless that has been tuned. */
+#define SOURCE_POLL_USUAL (12 * MILLISECOND)
 
 struct load_options {
     bool enabled;    /* the first start checks the target, then copies schema and rows */

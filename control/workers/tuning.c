@@ -2,12 +2,12 @@
 
 #include "control/home/registry.h"
 #include "dataplane/port/waiter.h"
+#include "drivers/capture.h"
 
 #include <inttypes.h>
 #include <sys/sysinfo.h>
 
 #define MEGABIT (1000 * 1000 / 8)
-#define USUAL_SOURCE_POLL (2 * MILLISECOND)
 
 /* clang-format off */
 const struct tunable tunables[SETTING_COUNT] = {
@@ -23,7 +23,7 @@ const struct tunable tunables[SETTING_COUNT] = {
         "Megabytes a second that a load may read; 0 for no limit"},
     [SETTING_LOAD_BUDGET] = {"load_budget_mb", CONFIG_EXTRACT, MIB, 1, 100000000,
         "Megabytes of unapplied trail at which a load pauses"},
-    [SETTING_SOURCE_POLL] = {"source_poll_us", CONFIG_EXTRACT, 1, 1, 20000,
+    [SETTING_SOURCE_POLL] = {"source_poll_us", CONFIG_EXTRACT, 1, 1, 50000,
         "Microseconds between reads of the source while behind; caught up, it reads at once"},
     [SETTING_BANDWIDTH] = {"bandwidth_mbits", CONFIG_MANAGER, MEGABIT, 0, 1000000,
         "The cap in megabits a second for all pumps together; 0 for none"},
@@ -49,7 +49,7 @@ int64_t tuning_configured(enum setting setting, const struct config *config) {
     case SETTING_LOAD_BUDGET:
         return (int64_t)load->budget;
     case SETTING_SOURCE_POLL:
-        return USUAL_SOURCE_POLL;
+        return SOURCE_POLL_USUAL;
     case SETTING_BANDWIDTH:
         return (int64_t)config->manager.link.megabits * MEGABIT;
     default:

@@ -2,6 +2,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/crash.h"
+#include "drivers/capture.h"
 #include "drivers/postgres/lsn.h"
 #include "drivers/postgres/sql.h"
 
@@ -15,6 +16,8 @@
 #define PIECE_LEAST (4 * MIB)
 #define PIECE_MOST (256 * MIB)
 #define REREAD_MOST (512 * MIB)
+/* The walsender pays for each message, and a piece for each byte. They meet at about this size. */
+#define LONG_MESSAGE 400
 
 #define COPY_SIGNATURE "PGCOPY\n\377\r\n"
 #define COPY_HEADER_SIZE 19
@@ -47,11 +50,14 @@ static bool take_copied(void *context, const char *row, size_t size, struct erro
     if (scan_big(&scan, 2) != 1)
         return true;
     scan_big(&scan, 4);
+    stream->piece_messages++;
+    stream->piece_bytes += size;
     return check_complete(stream, error) && pgoutput_take(stream->parser, scan, error);
 }
 
 static bool read_piece(struct stream *stream, uint64_t end, struct error *error) {
     const char *slot = stream->slot.text;
+    stream->piece_messages = stream->piece_bytes = 0;
     AUTO_FREE char *sql = sql_make(
         "SET LOCAL work_mem = '64MB';"
         "COPY (SELECT data FROM pg_logical_slot_peek_binary_changes(%L, %L, NULL,"
@@ -102,6 +108,7 @@ bool stream_catch_up(struct stream *stream, bool *more, struct error *error) {
     /* Decoding has gone through every record that starts before `end`. */
     if (*more)
         outlet_advance(stream->outlet, lsn_position(end), pgoutput_commit_time(stream->parser));
+    *more &= stream->piece_bytes <= stream->piece_messages * LONG_MESSAGE;
     return true;
 }
 
@@ -172,12 +179,12 @@ bool stream_read(struct stream *stream, bool *dry, struct error *error) {
     return true;
 }
 
-/* The walsender sends each message on its own. While nobody reads, TCP gathers them into large
- * segments, which cuts its cost to a third. A Unix socket fills much sooner. */
+/* The walsender sends each message on its own. Once nobody has read for some milliseconds, TCP
+ * gathers them into large segments, which halves its cost. A Unix socket fills much sooner. */
 int64_t stream_patience(const struct stream *stream) {
     if (!stream->behind)
         return 0;
-    return stream->local ? 300 : 2 * MILLISECOND;
+    return stream->local ? 300 : SOURCE_POLL_USUAL;
 }
 
 bool stream_report(struct stream *stream, bool ask, struct error *error) {

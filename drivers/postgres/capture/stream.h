@@ -17,6 +17,7 @@ struct stream {
     bool reply_wanted; /* the server asked for a report */
     int64_t reported_at;
     uint64_t reported;
+    size_t piece_messages, piece_bytes;
 };
 
 /* Before any reading: listens for the server's warnings. */
