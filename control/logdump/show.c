@@ -130,13 +130,6 @@ static void show_row(const struct display *display, const char *title, const str
     }
 }
 
-static size_t row_size(const struct table *table, const struct value *row) {
-    size_t size = 0;
-    for (size_t i = 0; row != NULL && i < table->column_count; i++)
-        size += row[i].kind == VALUE_TEXT ? row[i].size : 0;
-    return size;
-}
-
 static void show_header(const struct walk *walk) {
     const struct transaction *transaction = walk->transaction;
     printf(
@@ -169,7 +162,7 @@ void show_record(const struct display *display, const struct walk *walk) {
         "%s %-20s Len %5zu RBA %" PRIu32 "\n",
         clock_format(walk->transaction != NULL ? walk->transaction->time : walk->frame.time).text,
         operation_name(record->kind),
-        row_size(record->table, record->before) + row_size(record->table, record->after),
+        image_size(record->table, record->before) + image_size(record->table, record->after),
         walk->rba);
     if (record->kind == RECORD_NOTE) {
         fputs("Note: ", stdout);

@@ -10,30 +10,40 @@ struct fold_row {
     struct value *after;        /* NULL if the row is gone */
 };
 
-static struct value copy_value(struct arena *arena, struct value value) {
-    if (value.kind == VALUE_TEXT)
-        value.text = memcpy(arena_take(arena, value.size), value.text, value.size);
-    return value;
+/* Makes the texts of `count` values the arena's. */
+static void keep_texts(struct arena *arena, struct value *values, size_t count, size_t size) {
+    char *room = arena_take(arena, size);
+    for (struct value *value = values; value < values + count; value++) {
+        if (value->kind == VALUE_TEXT) {
+            value->text = memcpy(room, value->text, value->size);
+            room += value->size;
+        }
+    }
 }
 
-static struct value *copy_old(const struct fold *fold, struct arena *arena,
-                              const struct value *image) {
-    struct value *copy = arena_take(arena, fold->table->column_count * sizeof *copy);
-    for (size_t i = 0; i < fold->table->column_count; i++)
-        copy[i] = copy_value(arena, image[i]);
+static struct value *copy_image(const struct fold *fold, struct arena *arena,
+                                const struct value *image) {
+    size_t count = fold->table->column_count;
+    struct value *copy =
+        memcpy(arena_take(arena, count * sizeof *copy), image, count * sizeof *copy);
+    keep_texts(arena, copy, count, image_size(fold->table, copy));
     return copy;
 }
 
 /* Lays the change over `image`, or over nothing if that is NULL. */
 static struct value *merge_new(const struct fold *fold, struct arena *arena, struct value *image,
                                const struct record *change) {
-    bool fresh = image == NULL;
-    if (fresh)
-        image = arena_take(arena, fold->table->column_count * sizeof *image);
+    if (image == NULL && change->before == NULL)
+        return copy_image(fold, arena, change->after);
+    if (image == NULL)
+        image = arena_zeroed(arena, fold->table->column_count, sizeof *image);
     for (size_t i = 0; i < fold->table->column_count; i++) {
         struct value value = change_new_value(change, i);
-        if (fresh || (value_is_known(value) && !value_equal(value, image[i])))
-            image[i] = copy_value(arena, value);
+        if ((value_is_known(value) || image[i].kind == VALUE_ABSENT) &&
+            !value_equal(value, image[i])) {
+            image[i] = value;
+            keep_texts(arena, &image[i], 1, value.size);
+        }
     }
     return image;
 }
@@ -90,7 +100,7 @@ static void add_keyless(struct fold *fold, struct arena *arena, const struct rec
         slot->value = row->twin;
     } else {
         row = add_row(fold, arena);
-        row->before = copy_old(fold, arena, change->before);
+        row->before = copy_image(fold, arena, change->before);
     }
     row->after = change->after != NULL ? merge_new(fold, arena, row->after, change) : NULL;
     if (row->after != NULL)
@@ -130,7 +140,7 @@ static bool add_keyed(struct fold *fold, struct arena *arena, const struct recor
     if (row == NULL) {
         slot->value = row = add_row(fold, arena);
         row->before =
-            stays ? merge_new(fold, arena, NULL, change) : copy_old(fold, arena, change->before);
+            stays ? merge_new(fold, arena, NULL, change) : copy_image(fold, arena, change->before);
         row->after = stays ? (struct value *)row->before : NULL;
     } else if (stays) {
         merge_new(fold, arena, row->after, change);
@@ -143,7 +153,7 @@ static bool add_keyed(struct fold *fold, struct arena *arena, const struct recor
     if (rekey) {
         struct fold_row *moved = add_row(fold, arena);
         moved->after =
-            merge_new(fold, arena, known != NULL ? copy_old(fold, arena, known) : NULL, change);
+            merge_new(fold, arena, known != NULL ? copy_image(fold, arena, known) : NULL, change);
         index_row(fold, arena, moved);
     }
     return true;

@@ -49,10 +49,14 @@ struct record record_copy(struct arena *arena, const struct record *record) {
     return copy;
 }
 
-size_t record_size(const struct record *record) {
-    size_t size = record->kind == RECORD_ROWS ? record->size : 0;
-    for (size_t i = 0; i < record->table->column_count; i++)
-        size += (record->before != NULL ? record->before[i].size : 0) +
-                (size_t)(record->after != NULL ? record->after[i].size : 0);
+size_t image_size(const struct table *table, const struct value *row) {
+    size_t size = 0;
+    for (size_t i = 0; row != NULL && i < table->column_count; i++)
+        size += row[i].size;
     return size;
+}
+
+size_t record_size(const struct record *record) {
+    return (record->kind == RECORD_ROWS ? record->size : 0) +
+           image_size(record->table, record->before) + image_size(record->table, record->after);
 }

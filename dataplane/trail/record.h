@@ -128,6 +128,8 @@ static inline bool record_changes_key(const struct record *record) {
 struct record record_copy(struct arena *arena, const struct record *record);
 /* The text of the record's token of that name, or "". */
 const char *record_token(const struct record *record, const char *name);
+/* The bytes of a row's values; 0 for NULL. */
+size_t image_size(const struct table *table, const struct value *row);
 /* The bytes of a change's values, or of a record's rows. */
 size_t record_size(const struct record *record);
 /* The table counter that the record adds to, or TABLE_COUNTER_COUNT. */

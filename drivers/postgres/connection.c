@@ -143,8 +143,10 @@ struct connection *connection_open(const char *conninfo, enum connection_kind ki
 }
 
 void connection_close(struct connection *connection) {
-    if (connection != NULL)
-        PQfinish(connection->pg);
+    if (connection == NULL)
+        return;
+    PQfinish(connection->pg);
+    free(connection->prepared);
     free(connection);
 }
 
@@ -270,6 +272,32 @@ PGresult *connection_query_list(struct connection *connection, struct error *err
         return connection_finish(connection, error);
     connection_fail(connection, NULL, error);
     return NULL;
+}
+
+PGresult *connection_query_prepared(struct connection *connection, struct error *error,
+                                    const char *const *sql_and_parameters, size_t count) {
+    const char *sql = sql_and_parameters[0];
+    size_t place = 0;
+    while (place < connection->prepared_count && connection->prepared[place] != sql)
+        place++;
+    char name[32];
+    text_format(name, sizeof name, "often%zu", place);
+    if (place == connection->prepared_count) {
+        PQsendPrepare(connection->pg, name, sql, 0, NULL);
+        if (!result_discard(connection_finish(connection, error)))
+            return NULL;
+        ARRAY_PUSH(connection->prepared, connection->prepared_count) = sql;
+    }
+    PQsendQueryPrepared(connection->pg, name, (int)count - 1, sql_and_parameters + 1, NULL, NULL,
+                        0);
+    return connection_finish(connection, error);
+}
+
+bool connection_deallocate(struct connection *connection, struct error *error) {
+    if (!connection_run(connection, error, "DEALLOCATE ALL"))
+        return false;
+    connection->prepared_count = 0;
+    return true;
 }
 
 void connection_roll_back(struct connection *connection) {

@@ -24,6 +24,8 @@ struct connection {
     /* If set, called each second that a wait lasts. */
     void (*on_slow)(void *context);
     void *slow_context;
+    const char **prepared; /* the SQL of connection_query_often */
+    size_t prepared_count;
 };
 
 #define AUTO_CONNECTION CLEANUP(connection_release) struct connection
@@ -49,6 +51,14 @@ bool connection_set_encoding(struct connection *connection, const char *encoding
     result_discard(connection_query(connection, error, __VA_ARGS__))
 PGresult *connection_query_list(struct connection *connection, struct error *error,
                                 const char *const *sql_and_parameters, size_t count);
+/* The same for a string constant with parameters, which is parsed and planned only once. */
+#define connection_query_often(connection, error, ...)                                             \
+    connection_query_prepared(connection, error, (const char *const[]){__VA_ARGS__},               \
+                              COUNT_OF(((const char *const[]){__VA_ARGS__})))
+PGresult *connection_query_prepared(struct connection *connection, struct error *error,
+                                    const char *const *sql_and_parameters, size_t count);
+/* Drops all of the session's prepared statements. */
+bool connection_deallocate(struct connection *connection, struct error *error);
 /* Ends a failed transaction, and leaves the caller's error alone. */
 void connection_roll_back(struct connection *connection);
 

@@ -1,5 +1,6 @@
 #include "drivers/postgres/apply/commands.h"
 
+#include "drivers/postgres/apply/values.h"
 #include "drivers/postgres/ddl/sequences.h"
 
 /* Prepared statements for single rows beat planning one for a set up to about this many. */
@@ -24,10 +25,11 @@ static void plan_for(struct commands *commands, bool scanning) {
 }
 
 static struct statement *find_statement(struct commands *commands, struct route *route,
-                                        enum statement_form form, bool set, const uint8_t *known) {
+                                        enum statement_form form, enum statement_binding binding,
+                                        const uint8_t *known) {
     if (form != FORM_INSERT && form != FORM_COPY)
-        plan_for(commands, form == FORM_SCAN || (set && !route->indexed));
-    return statement_for(commands->routes, route, form, set, known, &commands->script->arena);
+        plan_for(commands, form == FORM_SCAN || (binding != BINDING_ROW && !route->indexed));
+    return statement_for(commands->routes, route, form, binding, known, &commands->script->arena);
 }
 
 static void find_known(const struct route *route, const struct value *after, uint8_t *known) {
@@ -46,8 +48,7 @@ static size_t slice_size(const struct route *route, const struct net_change *cha
     for (size_t bytes = 0; size < count && bytes < BYTES_PER_SET; size++) {
         const struct value *image =
             changes[size].after != NULL ? changes[size].after : changes[size].before;
-        for (size_t i = 0; i < route->table->column_count; i++)
-            bytes += sizeof(uint32_t) + image[i].size;
+        bytes += route->table->column_count * sizeof(uint32_t) + image_size(route->table, image);
     }
     return size;
 }
@@ -61,7 +62,11 @@ static void add_alike(struct commands *commands, struct route *route, enum state
                (!inserts || memchr(known, 1, route->table->column_count) != NULL);
     if (set && inserts && count >= ROWS_FOR_COPY && route->sandbox == NULL)
         form = FORM_COPY;
-    struct statement *statement = find_statement(commands, route, form, set, known);
+    enum statement_binding binding = set ? BINDING_TEXTS : BINDING_ROW;
+    if (set && form != FORM_COPY && route->sandbox == NULL &&
+        values_are_integers(route, changes, count))
+        binding = BINDING_INTEGERS;
+    struct statement *statement = find_statement(commands, route, form, binding, known);
     for (size_t done = 0, size = 1; done < count; done += size) {
         /* Without an index each statement is a scan, so there is only one. */
         if (set)
@@ -121,8 +126,8 @@ static struct command *add_scan(struct commands *commands, struct route *route,
     uint8_t known[TABLE_COLUMN_LIMIT];
     find_known(route, changes[0].after, known);
     return script_add_scan(commands->script,
-                           find_statement(commands, route, FORM_SCAN, true, known), changes, count,
-                           updates);
+                           find_statement(commands, route, FORM_SCAN, BINDING_TEXTS, known),
+                           changes, count, updates);
 }
 
 void commands_add_fold(struct commands *commands, struct route *route) {
@@ -197,8 +202,8 @@ static struct command *add_single(struct commands *commands, struct route *route
         return add_scan(commands, route, &change, 1, change.after != NULL);
     uint8_t known[TABLE_COLUMN_LIMIT];
     find_known(route, change.after, known);
-    return script_add_row(commands->script, find_statement(commands, route, form, false, known),
-                          change);
+    return script_add_row(commands->script,
+                          find_statement(commands, route, form, BINDING_ROW, known), change);
 }
 
 static const struct value *whole_new_row(struct commands *commands, const struct record *change) {

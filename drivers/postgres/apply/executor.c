@@ -281,5 +281,5 @@ bool executor_deallocate(struct executor *executor, struct error *error) {
         return false;
     map_free(&executor->prepared);
     arena_reset(&executor->names);
-    return connection_run(executor->connection, error, "DEALLOCATE ALL");
+    return connection_deallocate(executor->connection, error);
 }

@@ -5,7 +5,7 @@
 
 struct routes {
     struct catalog *catalog;
-    bool replica, prepared;
+    bool replica;
     struct arena arena;
     struct route **by_table; /* by table number */
     size_t table_count;
@@ -20,6 +20,7 @@ static const char describe_sql[] =
     "SELECT c.relkind = 'p' AS partitioned, a.attname, b.oid <> a.atttypid AS domain,"
     "  format_type(b.oid, -1) AS base_type, format_type(a.atttypid, a.atttypmod) AS full_type,"
     "  a.attgenerated <> '' AS generated, a.attidentity = 'a' AS fixed,"
+    "  b.oid = ANY ('{int2,int4,int8}'::regtype[]) AS is_integer,"
     "  b.oid = ANY ('{int2,int4,int8,numeric,text,varchar,uuid,date,timestamp,timestamptz}'"
     "               ::regtype[]) AS comparable,"
     "  CASE WHEN b.oid >= 16384 THEN (SELECT o.oprnamespace::regnamespace::text"
@@ -49,7 +50,7 @@ static const char describe_sql[] =
     "    ORDER BY i.indisprimary DESC LIMIT 1) AS key,"
     "  coalesce(bool_or(g.tgenabled IN ('A', 'R')), false) AS triggers,"
     "  coalesce(bool_or(g.tgenabled = 'O'), false) AS origin_triggers,"
-    "  NOT c.relispartition OR $3 = '' OR pg_partition_root(c.oid) IN (TABLE strait.mirrors) OR"
+    "  NOT c.relispartition OR $3::text = '' OR pg_partition_root(c.oid) IN (TABLE strait.mirrors) OR"
     "    regexp_replace(pg_get_partition_constraintdef(c.oid), '''\\d+''::oid', '', 'g')"
     "    = regexp_replace($3, '''\\d+''::oid', '', 'g') AS same_bound"
     "  FROM pg_trigger g WHERE g.tgrelid = ANY (CASE c.relkind WHEN 'p'"
@@ -86,7 +87,6 @@ void routes_forget(struct routes *routes) {
     for (size_t i = 0; i < routes->table_count; i++)
         drop_route(&routes->by_table[i]);
     routes->table_count = 0;
-    routes->prepared = false;
     arena_free(&routes->arena);
 }
 
@@ -115,16 +115,10 @@ static struct route *remember(struct routes *routes, const struct table *table,
     return routes->by_table[table->number] = route;
 }
 
-static PGresult *describe(struct routes *routes, struct connection *connection,
-                          const struct table *table, struct error *error) {
-    if (!routes->prepared) {
-        PQsendPrepare(connection->pg, "route", describe_sql, 3,
-                      (Oid[]){TEXT_OID, TEXT_OID, TEXT_OID});
-        routes->prepared = result_discard(connection_finish(connection, error));
-    }
-    AUTO_FREE char *execute =
-        sql_make("EXECUTE route (%L, %L, %L)", table->schema, table->name, table->bound);
-    return routes->prepared ? connection_query(connection, error, execute) : NULL;
+static PGresult *describe(struct connection *connection, const struct table *table,
+                          struct error *error) {
+    return connection_query_often(connection, error, describe_sql, table->schema, table->name,
+                                  table->bound);
 }
 
 static struct destination *destination_of(struct routes *routes, const char *name) {
@@ -172,6 +166,7 @@ static struct route_column read_column(struct arena *arena, const PGresult *rows
         .written = !result_flag(rows, row, "generated"),
         .sequence = (Oid)result_number(rows, row, "sequence"),
         .domain = result_flag(rows, row, "domain"),
+        .integer = result_flag(rows, row, "is_integer"),
         .fixed = result_flag(rows, row, "fixed"),
         .comparable = result_flag(rows, row, "comparable"),
         .indexed = result_flag(rows, row, "leads_index") && result_flag(rows, row, "attnotnull"),
@@ -271,7 +266,7 @@ static struct route *look_up_root(struct routes *routes, struct connection *conn
     const struct table *root = catalog_add(routes->catalog, &whole);
     if (routes_known(routes, root) != NULL)
         return routes_known(routes, root);
-    AUTO_RESULT *rows = describe(routes, connection, root, error);
+    AUTO_RESULT *rows = describe(connection, root, error);
     if (rows == NULL)
         return NULL;
     return PQntuples(rows) > 0 ? make_route(routes, connection, root, rows, error)
@@ -280,7 +275,7 @@ static struct route *look_up_root(struct routes *routes, struct connection *conn
 
 struct route *routes_look_up(struct routes *routes, struct connection *connection,
                              const struct table *table, struct error *error) {
-    AUTO_RESULT *rows = describe(routes, connection, table, error);
+    AUTO_RESULT *rows = describe(connection, table, error);
     if (rows == NULL)
         return NULL;
     if (PQntuples(rows) > 0 && result_flag(rows, 0, "same_bound"))

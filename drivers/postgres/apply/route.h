@@ -14,6 +14,7 @@ struct route_column {
     Oid sequence;         /* that hands out its default, or 0 */
     bool written;         /* false if the target generates it */
     bool domain, key;
+    bool integer;    /* smallint, integer or bigint */
     bool fixed;      /* GENERATED ALWAYS AS IDENTITY, which no UPDATE may set */
     bool comparable; /* has a hashable = that holds for all values of equal text */
     bool indexed;    /* is never NULL, and leads an index */

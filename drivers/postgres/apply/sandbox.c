@@ -46,7 +46,7 @@ static const char function_sql[] =
 
 bool sandbox_prepare(struct connection *connection, const char *table, struct buffer *function,
                      struct error *error) {
-    AUTO_RESULT *needed = connection_query(connection, error, needed_sql, table);
+    AUTO_RESULT *needed = connection_query_often(connection, error, needed_sql, table);
     if (PQntuples(needed) == 0)
         return needed != NULL;
     buffer_printf(function, "strait.as_%s", result_text(needed, 0, "relowner"));

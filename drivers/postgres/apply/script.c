@@ -1,5 +1,7 @@
 #include "drivers/postgres/apply/script.h"
 
+#include "drivers/postgres/apply/values.h"
+
 void script_reset(struct script *script) {
     arena_reset(&script->arena);
     buffer_reset(&script->scratch, 4 * MIB);
@@ -61,10 +63,6 @@ struct command *script_add_prepared(struct script *script, const char *name, con
     return script_add(script, statement, values, count);
 }
 
-static struct value value_for(struct parameter parameter, const struct net_change *change) {
-    return (parameter.old ? change->before : change->after)[parameter.column];
-}
-
 struct command *script_add_row(struct script *script, struct statement *statement,
                                struct net_change change) {
     struct command *command = add_command(script, statement, statement->parameter_count, 1);
@@ -73,20 +71,9 @@ struct command *script_add_row(struct script *script, struct statement *statemen
     return command;
 }
 
-/* An array in binary form needs no escaping here and no parsing there. */
 static void bind_array(struct script *script, struct command *command, struct parameter parameter,
                        const struct net_change *changes, size_t count) {
-    struct buffer *out = &script->scratch;
-    uint32_t header[] = {1, 0, TEXT_OID, (uint32_t)count,
-                         1}; /* dimensions, flags, type, size, base */
-    for (size_t i = 0; i < COUNT_OF(header); i++)
-        buffer_put_big(out, header[i], 4);
-    for (size_t i = 0; i < count; i++) {
-        struct value value = value_for(parameter, &changes[i]);
-        buffer_put_big(out, value.kind == VALUE_TEXT ? value.size : UINT32_MAX, 4);
-        if (value.kind == VALUE_TEXT)
-            buffer_append(out, value.text, value.size);
-    }
+    values_put_array(&script->scratch, parameter, changes, count);
     bind_scratch(script, command);
 }
 
@@ -112,34 +99,11 @@ struct command *script_add_scan(struct script *script, struct statement *stateme
     return command;
 }
 
-static void put_field(struct buffer *out, struct value value) {
-    static const char escapes[256] = {['\\'] = '\\', ['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r'};
-    if (value.kind != VALUE_TEXT) {
-        buffer_put_text(out, "\\N");
-        return;
-    }
-    uint8_t *at = buffer_reserve(out, 2 * (size_t)value.size);
-    for (size_t i = 0; i < value.size; i++) {
-        uint8_t byte = (uint8_t)value.text[i];
-        if (escapes[byte] != 0)
-            *at++ = '\\';
-        *at++ = escapes[byte] != 0 ? (uint8_t)escapes[byte] : byte;
-    }
-    out->size = (size_t)(at - out->data);
-}
-
 struct command *script_add_copy(struct script *script, struct statement *statement,
                                 const struct net_change *changes, size_t count) {
     struct command *command = add_command(script, statement, 1, (int64_t)count);
     command->copies = true;
-    for (size_t row = 0; row < count; row++) {
-        for (size_t i = 0; i < statement->parameter_count; i++) {
-            if (i > 0)
-                buffer_put_byte(&script->scratch, '\t');
-            put_field(&script->scratch, value_for(statement->parameters[i], &changes[row]));
-        }
-        buffer_put_byte(&script->scratch, '\n');
-    }
+    values_put_lines(&script->scratch, statement, changes, count);
     bind_scratch(script, command);
     return command;
 }

@@ -9,7 +9,7 @@
 struct draft {
     const struct route *route;
     const uint8_t *known;
-    bool set;
+    bool set, integers;
     size_t first_number; /* of the parameters */
     struct buffer sql;
     struct parameter *parameters;
@@ -29,7 +29,9 @@ static bool is_given(const struct draft *draft, size_t column) {
 
 static size_t add_parameter(struct draft *draft, size_t column, bool old) {
     ARRAY_PUSH(draft->parameters, draft->count) =
-        (struct parameter){.column = (uint16_t)column, .old = old};
+        (struct parameter){.column = (uint16_t)column,
+                           .old = old,
+                           .integer = draft->integers && draft->route->columns[column].integer};
     return draft->first_number + draft->count - 1;
 }
 
@@ -239,8 +241,8 @@ static void put_arrays(struct buffer *out, const struct draft *draft, bool old, 
     for (size_t i = 0; i < draft->count; i++) {
         if (all || draft->parameters[i].old == old) {
             sql_separate(out, &first, ", ");
-            sql_put(out, "unnest($%u::text[]) AS c%u", draft->first_number + i,
-                    draft->first_number + i);
+            sql_put(out, "unnest($%u::%s[]) AS c%u", draft->first_number + i,
+                    draft->parameters[i].integer ? "bigint" : "text", draft->first_number + i);
         }
     }
 }
@@ -308,11 +310,11 @@ static struct statement *write_statement(struct arena *arena, struct draft *draf
 }
 
 struct statement *statement_for(struct routes *routes, struct route *route,
-                                enum statement_form form, bool set, const uint8_t *known,
-                                struct arena *passing) {
+                                enum statement_form form, enum statement_binding binding,
+                                const uint8_t *known, struct arena *passing) {
     uint8_t shape[1 + TABLE_COLUMN_LIMIT];
     size_t size = 1 + route->table->column_count;
-    shape[0] = (uint8_t)(2 * form + set);
+    shape[0] = (uint8_t)(BINDING_COUNT * form + binding);
     memcpy(shape + 1, known, size - 1);
     struct statement *statement = map_find(&route->statements, shape, size);
     if (statement != NULL)
@@ -320,12 +322,15 @@ struct statement *statement_for(struct routes *routes, struct route *route,
 
     bool keep = route->statements.count < KEPT_PER_ROUTE;
     struct arena *arena = keep ? routes_arena(routes) : passing;
-    struct draft draft = {
-        .route = route, .known = known, .set = set, .first_number = form == FORM_SCAN ? 3 : 1};
+    struct draft draft = {.route = route,
+                          .known = known,
+                          .set = binding != BINDING_ROW,
+                          .integers = binding == BINDING_INTEGERS,
+                          .first_number = form == FORM_SCAN ? 3 : 1};
     statement = write_statement(arena, &draft, form);
     if (keep)
         map_put(&route->statements, arena_copy(arena, shape, size), size, statement);
-    if (keep && !set)
+    if (keep && !draft.set)
         text_format(statement->name, sizeof statement->name, "s%p", (void *)statement);
     return statement;
 }

@@ -1,5 +1,5 @@
-/* The SQL that applies changes to a route's table. Every parameter is text, or an array of text
- * with an element per row. */
+/* The SQL that applies changes to a route's table. Every parameter is text, or an array with an
+ * element per row. */
 #pragma once
 
 #include "drivers/postgres/apply/route.h"
@@ -16,9 +16,16 @@ enum statement_form {
     FORM_SCAN,
 };
 
+enum statement_binding {
+    BINDING_ROW,      /* text, for one row */
+    BINDING_TEXTS,    /* arrays of text */
+    BINDING_INTEGERS, /* the same, but integer columns as bigint, which the server need not parse */
+    BINDING_COUNT,
+};
+
 struct parameter {
     uint16_t column;
-    bool old;
+    bool old, integer;
 };
 
 struct statement {
@@ -33,5 +40,5 @@ struct statement {
 /* `known` has a byte per column: whether the changes give its new value. The statement lives as
  * long as the route, or else in `passing`. */
 struct statement *statement_for(struct routes *routes, struct route *route,
-                                enum statement_form form, bool set, const uint8_t *known,
-                                struct arena *passing);
+                                enum statement_form form, enum statement_binding binding,
+                                const uint8_t *known, struct arena *passing);

@@ -163,7 +163,7 @@ static enum column_type neutral_type(const char *name) {
 
 static bool find_root(struct connection *connection, struct arena *arena, Oid oid,
                       struct table *table, struct error *error) {
-    AUTO_RESULT *root = connection_query(
+    AUTO_RESULT *root = connection_query_often(
         connection, error,
         "SELECT n.nspname, r.relname, pg_get_partition_constraintdef(c.oid) AS bound"
         " FROM pg_class c JOIN pg_class r ON r.oid = pg_partition_root(c.oid)"
@@ -183,7 +183,7 @@ bool source_table_complete(struct connection *connection, struct arena *arena, O
     AUTO_BUFFER types = {0};
     for (size_t i = 0; i < count; i++)
         buffer_printf(&types, "%s%u %d", i > 0 ? "," : "", columns[i].type, columns[i].modifier);
-    AUTO_RESULT *rows = connection_query(
+    AUTO_RESULT *rows = connection_query_often(
         connection, error,
         "SELECT format_type(c.type, c.modifier) AS native,"
         "  (SELECT b.typname FROM pg_type t, pg_type b WHERE t.oid = c.type AND b.oid < 16384"
@@ -210,7 +210,7 @@ bool source_table_complete(struct connection *connection, struct arena *arena, O
 
 bool source_table_describe(struct connection *connection, struct arena *arena, Oid oid,
                            struct table *table, struct error *error) {
-    AUTO_RESULT *rows = connection_query(
+    AUTO_RESULT *rows = connection_query_often(
         connection, error,
         "SELECT n.nspname, c.relname, c.relreplident = 'f' AS whole, a.attname, a.atttypid, a.atttypmod,"
         "  EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indimmediate"

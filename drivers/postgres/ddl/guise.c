@@ -43,7 +43,7 @@ static const char role_sql[] =
 /* What the statement's code may have left in the session must not meet the Replicat's own SQL. */
 static const char cleanup_sql[] =
     "SET search_path = pg_catalog, pg_temp; SET standard_conforming_strings = on; CLOSE ALL; DISCARD TEMP;"
-    "DEALLOCATE ALL; DROP FUNCTION %s; %s";
+    "DROP FUNCTION %s; %s";
 
 bool guise_run(struct connection *connection, const char *statement, const char *facts, bool insist,
                struct error *error) {
@@ -65,5 +65,5 @@ bool guise_run(struct connection *connection, const char *statement, const char 
     AUTO_FREE char *cleanup = sql_make(cleanup_sql, runner, take_back);
     return connection_run(connection, error, buffer_text(&create)) &&
            connection_run(connection, error, call, statement, facts) &&
-           connection_run(connection, error, cleanup);
+           connection_run(connection, error, cleanup) && connection_deallocate(connection, error);
 }
