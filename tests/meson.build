@@ -12,6 +12,7 @@ unit_tests = {
   'mapper': [params],
   'params': [params],
   'protocol': [plain_trail, link],
+  'scratch': [trail],
   'stack': [port],
   'trail_faults': [plain_trail],
   'trail_files': [plain_trail],

@@ -1,24 +1,20 @@
 #include "drivers/postgres/capture/spool.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
+#include "dataplane/trail/scratch.h"
 
 /* Subtransactions get rising xids, and any that gets one while another is open is inside it. So
  * rolling one back cuts the file at the first message with its xid or a later one, and only
  * messages with a new highest xid need to be remembered. */
 struct savepoint {
     uint32_t xid;
-    off_t offset;
+    uint64_t offset;
 };
 
 struct spool {
     uint32_t xid;
-    FILE *file;
-    off_t size;
+    struct scratch *file;
     struct savepoint *savepoints;
     size_t savepoint_count;
-    char buffer[128 * KIB];
 };
 
 static bool follows(uint32_t xid, uint32_t other) {
@@ -26,26 +22,21 @@ static bool follows(uint32_t xid, uint32_t other) {
 }
 
 static bool fail(const struct spool *spool, struct error *error) {
-    return error_system(error, "cannot spool transaction %u", spool->xid);
+    return error_wrap(error, "cannot spool transaction %u", spool->xid);
 }
 
 struct spool *spool_open(const char *folder, uint32_t xid, struct error *error) {
-    AUTO_FREE char *path = memory_printf("%s/spool.XXXXXX", folder);
-    int descriptor = mkostemp(path, O_CLOEXEC);
-    if (descriptor < 0) {
-        error_system(error, "cannot make a spool file in %s", folder);
+    struct scratch *file = scratch_open(folder, error);
+    if (file == NULL)
         return NULL;
-    }
-    unlink(path);
     struct spool *spool = memory_zeroed(1, sizeof *spool);
     spool->xid = xid;
-    spool->file = fdopen(descriptor, "w+");
-    setvbuf(spool->file, spool->buffer, _IOFBF, sizeof spool->buffer);
+    spool->file = file;
     return spool;
 }
 
 void spool_close(struct spool *spool) {
-    fclose(spool->file);
+    scratch_close(spool->file);
     free(spool->savepoints);
     free(spool);
 }
@@ -59,33 +50,31 @@ bool spool_add(struct spool *spool, uint32_t xid, const void *message, size_t si
     size_t count = spool->savepoint_count;
     if (follows(xid, count > 0 ? spool->savepoints[count - 1].xid : spool->xid))
         ARRAY_PUSH(spool->savepoints, spool->savepoint_count) =
-            (struct savepoint){.xid = xid, .offset = spool->size};
+            (struct savepoint){.xid = xid, .offset = scratch_size(spool->file)};
     uint32_t length = (uint32_t)size;
-    spool->size += (off_t)(sizeof length + size);
-    return (fwrite_unlocked(&length, sizeof length, 1, spool->file) == 1 &&
-            fwrite_unlocked(message, size, 1, spool->file) == 1) ||
+    return (scratch_append(spool->file, &length, sizeof length, error) &&
+            scratch_append(spool->file, message, size, error)) ||
            fail(spool, error);
 }
 
 bool spool_roll_back(struct spool *spool, uint32_t xid, struct error *error) {
+    uint64_t size = scratch_size(spool->file);
     while (spool->savepoint_count > 0 &&
            !follows(xid, spool->savepoints[spool->savepoint_count - 1].xid))
-        spool->size = spool->savepoints[--spool->savepoint_count].offset;
-    return fseeko(spool->file, spool->size, SEEK_SET) == 0 || fail(spool, error);
+        size = spool->savepoints[--spool->savepoint_count].offset;
+    return scratch_cut(spool->file, size, error) || fail(spool, error);
 }
 
 bool spool_replay(struct spool *spool, spool_taker *take, void *context, struct error *error) {
-    if (fseeko(spool->file, 0, SEEK_SET) != 0)
-        return fail(spool, error);
     AUTO_BUFFER message = {0};
-    for (off_t left = spool->size; left > 0;) {
-        uint32_t length;
-        if (fread_unlocked(&length, sizeof length, 1, spool->file) != 1 ||
-            fread_unlocked(buffer_reserve(&message, length), length, 1, spool->file) != 1)
+    uint32_t length = 0;
+    for (uint64_t at = 0; at < scratch_size(spool->file); at += sizeof length + length) {
+        if (!scratch_read(spool->file, at, &length, sizeof length, error) ||
+            !scratch_read(spool->file, at + sizeof length, buffer_reserve(&message, length), length,
+                          error))
             return fail(spool, error);
         if (!take(context, scan_over(message.data, length), error))
             return false;
-        left -= (off_t)(sizeof length + length);
     }
     return true;
 }

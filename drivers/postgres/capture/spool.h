@@ -1,4 +1,4 @@
-/* The messages of one streamed transaction, kept in an unnamed file until it ends. */
+/* The messages of one streamed transaction, kept in an unnamed, encrypted file until it ends. */
 #pragma once
 
 #include "dataplane/base/buffer.h"
