@@ -7,6 +7,10 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
+/* A larger commit is part of a backlog that comes faster than any database applies it. It leaves
+ * the page cache once it is synced, so that it does not push the database's pages out. */
+#define DISK_CACHED_LIMIT (4 * MIB)
+
 enum disk_mode {
     DISK_READ,
     DISK_WRITE, /* and read; creates the file, with mode 0600, if it is missing */

@@ -14,6 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define PIECE_SIZE (2 * MIB)
+
 struct kernel_disk {
     struct disk disk;
     struct ring *ring; /* NULL for plain calls */
@@ -57,14 +59,33 @@ static ssize_t kernel_write(struct disk *disk UNUSED, int handle, const void *da
     return count_of(pwrite(handle, data, size, (off_t)offset));
 }
 
-static ssize_t kernel_write_sync(struct disk *disk, int handle, const void *data, size_t size,
-                                 uint64_t offset, int *synced) {
+static ssize_t write_then_sync(struct disk *disk, int handle, const void *data, size_t size,
+                               uint64_t offset, int *synced) {
     if (ring_of(disk) != NULL)
         return ring_write_sync(ring_of(disk), handle, data, size, offset, synced);
     ssize_t count = kernel_write(disk, handle, data, size, offset);
     if (count == (ssize_t)size)
         *synced = status_of(fdatasync(handle));
     return count;
+}
+
+/* The device starts on each piece of a large write while the next is copied. Starting it does not
+ * wait, and so leaves any failure for the sync to report. */
+static ssize_t kernel_write_sync(struct disk *disk, int handle, const void *data, size_t size,
+                                 uint64_t offset, int *synced) {
+    size_t done = 0;
+    for (; size - done > PIECE_SIZE; done += PIECE_SIZE) {
+        ssize_t count =
+            kernel_write(disk, handle, (const char *)data + done, PIECE_SIZE, offset + done);
+        if (count != PIECE_SIZE)
+            return count < 0 ? count : (ssize_t)done + count;
+        sync_file_range(handle, (off_t)(offset + done), PIECE_SIZE, SYNC_FILE_RANGE_WRITE);
+    }
+    ssize_t count = write_then_sync(disk, handle, (const char *)data + done, size - done,
+                                    offset + done, synced);
+    if (size > DISK_CACHED_LIMIT)
+        posix_fadvise(handle, (off_t)offset, (off_t)size, POSIX_FADV_DONTNEED);
+    return count < 0 ? count : (ssize_t)done + count;
 }
 
 static int kernel_reserve(struct disk *disk UNUSED, int handle, uint64_t offset, uint64_t size) {

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #define READ_AHEAD (256 * KIB)
+#define LARGE_FRAME (64 * KIB)
 
 bool cursor_open(struct cursor *cursor, struct disk *disk, const char *prefix, uint32_t file,
                  struct error *error) {
@@ -37,7 +38,10 @@ static bool fill(struct cursor *cursor, size_t size, uint32_t limit, struct erro
         return true;
     buffer_consume(&cursor->ahead, cursor->used);
     cursor->used = 0;
-    size_t wanted = MIN(MAX(size - held(cursor), READ_AHEAD), limit - from);
+    /* What is read of the next frame has to be moved later, so after a large one that is little. */
+    size_t missing = size - held(cursor);
+    size_t wanted = MIN(size > LARGE_FRAME ? missing + FRAME_HEADER_SIZE : MAX(missing, READ_AHEAD),
+                        limit - from);
     size_t got = 0;
     bool done =
         disk_read(&cursor->file, buffer_reserve(&cursor->ahead, wanted), wanted, from, &got, error);

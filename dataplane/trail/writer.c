@@ -23,6 +23,7 @@
 struct trail_writer {
     struct placement *placement;
     uint8_t *memory; /* both buffers */
+    size_t room;     /* of each */
     struct disk *own_disk;
     struct stop *closing;
     int bell;
@@ -48,8 +49,7 @@ static bool take_group(struct trail_writer *writer) {
     pthread_mutex_lock(&writer->lock);
     if (scan_left(&writer->writing) == 0 && writer->filled > 0) {
         writer->writing = scan_over(writer->filling, writer->filled);
-        writer->filling =
-            writer->memory + (writer->filling == writer->memory ? TRAIL_WRITER_ROOM : 0);
+        writer->filling = writer->memory + (writer->filling == writer->memory ? writer->room : 0);
         writer->filled = 0;
         if (writer->room_wanted)
             bell_ring(writer->bell);
@@ -132,7 +132,7 @@ static struct disk *open_own_disk(struct trail_writer *writer) {
     writer->own_disk = disk_new();
     report_refusal(disk_refusal(writer->own_disk));
     struct iovec buffers[BUFFER_COUNT] = {{writer->memory, REGISTERED_SIZE},
-                                          {writer->memory + TRAIL_WRITER_ROOM, REGISTERED_SIZE}};
+                                          {writer->memory + writer->room, REGISTERED_SIZE}};
     disk_register(writer->own_disk, buffers, BUFFER_COUNT);
     return writer->own_disk;
 }
@@ -149,7 +149,7 @@ static bool place(struct trail_writer *writer, const struct trail_writer_options
     writer->placement = placement_choose(&request, error);
     if (writer->placement == NULL)
         return false;
-    writer->memory = placement_allocate(writer->placement, BUFFER_COUNT * TRAIL_WRITER_ROOM, error);
+    writer->memory = placement_allocate(writer->placement, BUFFER_COUNT * writer->room, error);
     writer->filling = writer->memory;
     return writer->memory != NULL;
 }
@@ -167,7 +167,7 @@ static bool start_thread(struct trail_writer *writer, struct error *error) {
 static bool start(struct trail_writer *writer, const struct trail_writer_options *options,
                   struct error *error) {
     if (options->disk != NULL) /* with no thread, there is nothing to place */
-        writer->filling = writer->memory = memory_resize(NULL, BUFFER_COUNT, TRAIL_WRITER_ROOM);
+        writer->filling = writer->memory = memory_resize(NULL, BUFFER_COUNT, writer->room);
     else if (!place(writer, options, error))
         return false;
     struct disk *disk = options->disk != NULL ? options->disk : open_own_disk(writer);
@@ -183,6 +183,7 @@ struct trail_writer *trail_writer_open(const struct trail_writer_options *option
     struct trail_writer *writer = memory_zeroed(1, sizeof *writer);
     pthread_mutex_init(&writer->lock, NULL);
     pthread_cond_init(&writer->work, NULL);
+    writer->room = MAX(options->room, TRAIL_WRITER_ROOM);
     writer->closing = stop_new();
     writer->bell = bell_new();
     if (start(writer, options, error))
@@ -206,7 +207,7 @@ void trail_writer_close(struct trail_writer *writer) {
     trail_store_close(&writer->store);
     disk_free(writer->own_disk);
     if (writer->placement != NULL)
-        placement_release(writer->placement, writer->memory, BUFFER_COUNT * TRAIL_WRITER_ROOM);
+        placement_release(writer->placement, writer->memory, BUFFER_COUNT * writer->room);
     else
         free(writer->memory);
     placement_free(writer->placement);
@@ -223,7 +224,7 @@ struct mark trail_writer_end(const struct trail_writer *writer) {
 
 bool trail_writer_has_room(struct trail_writer *writer, size_t size) {
     pthread_mutex_lock(&writer->lock);
-    bool room = !writer->disk_full && size <= TRAIL_WRITER_ROOM - writer->filled;
+    bool room = !writer->disk_full && size <= writer->room - writer->filled;
     writer->room_wanted |= !room;
     pthread_mutex_unlock(&writer->lock);
     return room;
@@ -243,7 +244,7 @@ bool trail_writer_append(struct trail_writer *writer, const struct frame *frame,
         return error_wrap(error, "cannot append to trail %s", writer->store.prefix);
     pthread_mutex_lock(&writer->lock);
     bool taken = check_alive(writer, error) &&
-                 (frame->size <= TRAIL_WRITER_ROOM - writer->filled ||
+                 (frame->size <= writer->room - writer->filled ||
                   error_set(error, ERROR_FAILED, "the writer of trail %s has no room for a frame",
                             writer->store.prefix));
     if (taken) {

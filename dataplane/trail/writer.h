@@ -9,7 +9,7 @@
 #include "dataplane/base/counters.h"
 #include "dataplane/trail/frame.h"
 
-/* The most that trail_writer_has_room can grant at once. */
+/* What trail_writer_has_room can grant at once, unless the options ask for more. */
 #define TRAIL_WRITER_ROOM (4 * MIB)
 
 struct disk;
@@ -19,6 +19,7 @@ struct trail_writer_options {
     const char *prefix;
     struct counters *counters; /* may be NULL */
     int node;                  /* the NUMA node for thread and buffers, or -1 for the disk's */
+    size_t room;               /* the largest group commit, if above TRAIL_WRITER_ROOM */
     /* For simulation: a borrowed disk. The writer then has no thread, and writes only in
      * trail_writer_step. */
     struct disk *disk;

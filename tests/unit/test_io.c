@@ -3,6 +3,8 @@
 #include "tests/unit/support.h"
 
 #include <sched.h>
+#include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #define TWO_SOCKETS "package:2 [numa] core:4 pu:2"
@@ -34,6 +36,31 @@ static void both_disks_read_what_was_committed(void **state UNUSED) {
     struct stat status;
     assert_int_equal(stat("file", &status), 0);
     assert_int_equal(status.st_mode & 0777, 0600);
+}
+
+static void a_backlog_is_written_in_pieces_and_none_is_lost(void **state UNUSED) {
+    const size_t largest = DISK_CACHED_LIMIT + 3 * MIB + 1;
+    AUTO_FREE char *data = memory_zeroed(1, largest);
+    for (size_t i = 0; i < largest; i++)
+        data[i] = (char)(i % 251);
+    struct disk *disk = disk_new();
+    commit_and_read_back(disk, data, DISK_CACHED_LIMIT);
+    commit_and_read_back(disk, data, largest);
+    commit_and_read_back(disk_plain(), data, largest);
+
+    /* The kernel cuts the second piece short, and then refuses the rest. */
+    struct error error;
+    struct rlimit before;
+    AUTO_DISK_FILE file = {0};
+    assert_ok(disk_open(disk, "limited", DISK_WRITE, &file, &error), &error);
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
+    assert_true(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){3 * MIB, before.rlim_max}), 0);
+    bool committed = disk_commit(&file, data, largest, 0, &error);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &before), 0);
+    assert_fails(committed, &error, ERROR_FAILED, "cannot write");
+    disk_close(&file);
+    disk_free(disk);
 }
 
 static void a_full_device_is_a_lack_of_space(void **state UNUSED) {
@@ -118,6 +145,7 @@ static void a_pinned_thread_keeps_within_its_cpus(void **state UNUSED) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         folder_test(both_disks_read_what_was_committed),
+        folder_test(a_backlog_is_written_in_pieces_and_none_is_lost),
         cmocka_unit_test(a_full_device_is_a_lack_of_space),
         folder_test(a_watch_sees_creation_and_writes),
         cmocka_unit_test(turns_spread_over_the_cores_of_a_node),

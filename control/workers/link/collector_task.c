@@ -73,7 +73,8 @@ static bool cut_back(struct collector_task *self, uint32_t file, struct error *e
 static bool open_writer(struct collector_task *self, struct error *error) {
     struct trail_writer_options options = {.prefix = self->task.worker->group.output,
                                            .counters = self->task.worker->counters,
-                                           .node = self->task.link->network.node};
+                                           .node = self->task.link->network.node,
+                                           .room = LINK_WINDOW};
     struct trail_writer *writer = trail_writer_open(&options, error);
     struct mark head;
     struct error ignored;
