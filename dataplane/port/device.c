@@ -1,7 +1,9 @@
 #include "dataplane/port/device.h"
 
 #include "dataplane/base/buffer.h"
+#include "dataplane/base/file.h"
 #include "dataplane/base/log.h"
+#include "dataplane/port/af_packet.h"
 #include "dataplane/port/eal.h"
 #include "dataplane/port/host.h"
 #include "dataplane/port/memif.h"
@@ -23,6 +25,12 @@ static int slot_size(int mtu) {
     return RTE_ALIGN(mtu + FRAME_OVERHEAD, (int)KIB);
 }
 
+/* These two copy each packet to or from a ring of their own. So they leave the hugepages to the
+ * database, and they report a standard MTU whatever their slots hold. */
+static bool has_own_rings(const char *device) {
+    return memif_is_named(device) || af_packet_is_named(device);
+}
+
 static void add_default(struct buffer *device, const char *name, int value) {
     AUTO_FREE char *key = memory_printf(",%s=", name);
     if (strstr(buffer_text(device), key) == NULL)
@@ -36,7 +44,7 @@ static void complete_arguments(struct buffer *text, const struct dpdk_options *o
     if (memif_is_named(options->device)) {
         add_default(text, "bsize", slot_size(PORT_LARGEST_MTU));
         add_default(text, "rsize", 8);
-    } else if (strstr(options->device, "_af_packet") != NULL) {
+    } else if (af_packet_is_named(options->device)) {
         add_default(text, "framesz", slot_size(mtu));
         add_default(text, "blocksz", 16 * slot_size(mtu));
         add_default(text, "framecnt", 2048);
@@ -50,13 +58,11 @@ static int configure(struct device *device, const struct dpdk_options *options) 
     if (result != 0)
         return result;
     uint64_t hashes = info.flow_type_rss_offloads & RTE_ETH_RSS_NONFRAG_IPV4_UDP;
-    bool nic = host_is_pci_address(options->device);
     int usual = hashes != 0 ? MIN(NIC_QUEUES, MIN(info.max_rx_queues, info.max_tx_queues)) : 1;
     device->queues = (uint16_t)(options->queues != 0 ? options->queues : usual);
     device->checksums = (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
-    /* The virtual drivers report a standard MTU whatever their slots hold. */
     struct rte_eth_conf settings = {
-        .rxmode = {.mtu = nic ? device->mtu : RTE_ETHER_MTU,
+        .rxmode = {.mtu = has_own_rings(options->device) ? RTE_ETHER_MTU : device->mtu,
                    .mq_mode = hashes != 0 ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE},
         .rx_adv_conf.rss_conf.rss_hf = hashes,
         .txmode.offloads = device->checksums ? RTE_ETH_TX_OFFLOAD_UDP_CKSUM : 0};
@@ -85,11 +91,13 @@ static int make_queues(struct device *device) {
 
 static bool start(struct device *device, const struct dpdk_options *options, const char *arguments,
                   struct error *error) {
-    device->log = eal_start(arguments, error);
+    device->log = eal_start(arguments, !has_own_rings(options->device), error);
     if (device->log == NULL)
         return false;
     device->id = rte_eth_find_next(0);
     device->node = host_is_pci_address(options->device) ? rte_eth_dev_socket_id(device->id) : -1;
+    if (device->mac_claim < 0)
+        rte_eth_macaddr_get(device->id, &device->mac);
     int result = configure(device, options);
     if (result == 0)
         result = make_queues(device);
@@ -101,6 +109,12 @@ static bool start(struct device *device, const struct dpdk_options *options, con
     return device->memif == NULL || memif_start(device->memif, device->id, error);
 }
 
+static void release(struct device *device) {
+    if (device->memif != NULL)
+        memif_close(device->memif);
+    file_close(&device->mac_claim);
+}
+
 bool device_open(struct device *device, const struct dpdk_options *options, struct error *error) {
     bool memif = memif_is_named(options->device);
     bool own_slots = strstr(options->device, ",bsize=") != NULL;
@@ -110,10 +124,13 @@ bool device_open(struct device *device, const struct dpdk_options *options, stru
     complete_arguments(&arguments, options, device->mtu);
     if (memif && (device->memif = memif_new(&arguments, error)) == NULL)
         return false;
-    bool started = start(device, options, buffer_text(&arguments), error);
-    if (memif && !started)
-        memif_close(device->memif);
-    return started;
+    device->mac_claim = -1;
+    if ((!af_packet_is_named(options->device) ||
+         af_packet_claim_address(&arguments, &device->mac, &device->mac_claim, error)) &&
+        start(device, options, buffer_text(&arguments), error))
+        return true;
+    release(device);
+    return false;
 }
 
 static bool is_up(struct device *device) {
@@ -139,8 +156,7 @@ bool device_tend(struct device *device, int64_t heard, int64_t now) {
 }
 
 void device_close(struct device *device) {
-    if (device->memif != NULL)
-        memif_close(device->memif);
+    release(device);
     if (rte_eth_dev_stop(device->id) == 0)
         rte_eth_dev_close(device->id);
 }

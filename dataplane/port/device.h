@@ -3,9 +3,13 @@
 
 #include "dataplane/port/dpdk.h"
 
+#include <rte_ether.h>
+
 struct device {
     uint16_t id, queues, mtu;
     int node;
+    struct rte_ether_addr mac;
+    int mac_claim;  /* see af_packet.h; or -1 */
     bool checksums; /* the device computes UDP checksums */
     bool up;        /* packets may be sent and received, until the next device_tend */
     struct rte_mempool *pool;

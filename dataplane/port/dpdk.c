@@ -189,9 +189,7 @@ struct port *dpdk_open(const struct dpdk_options *options, struct error *error) 
         free(dpdk);
         return NULL;
     }
-    struct rte_ether_addr mac;
-    rte_eth_macaddr_get(device->id, &mac);
-    memcpy(stack.mac, mac.addr_bytes, MAC_SIZE);
+    memcpy(stack.mac, device->mac.addr_bytes, MAC_SIZE);
     stack.lane_ports = (uint16_t)(EPHEMERAL_PORTS + rte_rand_max(EPHEMERAL_RANGE));
     dpdk->stack = stack_new(&stack);
     dpdk->header_size = stack_header_size(dpdk->stack);
@@ -205,8 +203,10 @@ struct port *dpdk_open(const struct dpdk_options *options, struct error *error) 
                                .payload_limit = device->mtu - STACK_IP_HEADER - STACK_UDP_HEADER,
                                .shared_memory = device->memif != NULL,
                                .node = device->node};
-    log_info(EVENT_LINK, "DPDK port %.*s has address %s, MTU %u and %u queue%s",
+    log_info(EVENT_LINK, "DPDK port %.*s has address %s, MTU %u and %u queue%s%s%s",
              (int)strcspn(options->device, ","), options->device, options->address, device->mtu,
-             device->queues, device->queues == 1 ? "" : "s");
+             device->queues, device->queues == 1 ? "" : "s",
+             device->checksums ? "; it computes checksums" : "",
+             rte_eal_has_hugepages() ? "; packets lie in hugepages" : "");
     return &dpdk->port;
 }

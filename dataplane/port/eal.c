@@ -6,6 +6,7 @@
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
+#include <rte_kvargs.h>
 #include <sched.h>
 #include <stdio.h>
 
@@ -27,6 +28,15 @@ const char *eal_cause(const struct eal_log *log, int result) {
     return log->first[0] != '\0' ? log->first : rte_strerror(-result);
 }
 
+char *eal_argument(const char *device, const char *name) {
+    const char *comma = strchr(device, ',');
+    struct rte_kvargs *list = rte_kvargs_parse(comma != NULL ? comma + 1 : "", NULL);
+    const char *value = list != NULL ? rte_kvargs_get(list, name) : NULL;
+    char *copy = memory_text(value != NULL ? value : "");
+    rte_kvargs_free(list);
+    return copy;
+}
+
 /* One lcore that may run wherever the process may. */
 static char *describe_lcore(struct buffer *text) {
     cpu_set_t allowed;
@@ -40,7 +50,7 @@ static char *describe_lcore(struct buffer *text) {
     return buffer_text(text);
 }
 
-static int initialise(const char *device) {
+static int initialise(const char *device, bool hugepages) {
     AUTO_BUFFER lcore = {0};
     bool pci = host_is_pci_address(device);
     AUTO_FREE char *choice = memory_printf("--%s=%s", pci ? "allow" : "vdev", device);
@@ -49,8 +59,7 @@ static int initialise(const char *device) {
     int count = 5;
     if (!pci)
         arguments[count++] = "--no-pci";
-    /* A virtual device copies its packets, so it leaves the hugepages to the database. */
-    if (pci && host_free_hugepages("") >= HOST_HUGEPAGE_NEED) {
+    if (hugepages && host_free_hugepages("") >= HOST_HUGEPAGE_NEED) {
         arguments[count++] = "--in-memory";
     } else {
         arguments[count++] = "--no-huge";
@@ -60,12 +69,12 @@ static int initialise(const char *device) {
     return rte_eal_init(count, arguments) < 0 ? -rte_errno : 0;
 }
 
-struct eal_log *eal_start(const char *device, struct error *error) {
+struct eal_log *eal_start(const char *device, bool hugepages, struct error *error) {
     struct eal_log *log = memory_zeroed(1, sizeof *log);
     FILE *stream = fopencookie(log, "w", (cookie_io_functions_t){.write = keep_first});
     rte_openlog_stream(stream);
     rte_log_set_global_level(RTE_LOG_ERR);
-    int result = initialise(device);
+    int result = initialise(device, hugepages);
     if (result == 0 && rte_eth_dev_count_avail() > 0)
         return log;
     error_refuse(error,

@@ -6,7 +6,10 @@
 /* DPDK's own messages, kept to explain a failure. It lasts as long as the process. */
 struct eal_log;
 
-/* NULL on failure. Leaves every thread free to run on any core that the process may use. */
-struct eal_log *eal_start(const char *device, struct error *error);
+/* NULL on failure. Leaves every thread free to run on any core that the process may use. With
+ * `hugepages`, packets lie in those if enough are free. */
+struct eal_log *eal_start(const char *device, bool hugepages, struct error *error);
 /* The first error that DPDK has logged, or else the text of the errno value `-result`. */
 const char *eal_cause(const struct eal_log *log, int result);
+/* The value of a device's argument, or "" if it is not given. The caller frees it. */
+char *eal_argument(const char *device, const char *name);

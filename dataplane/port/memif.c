@@ -1,11 +1,11 @@
 #include "dataplane/port/memif.h"
 
 #include "dataplane/base/stop.h"
+#include "dataplane/port/eal.h"
 #include "dataplane/port/memif_socket.h"
 
 #include <rte_ethdev.h>
 #include <rte_interrupts.h>
-#include <rte_kvargs.h>
 #include <semaphore.h>
 #include <unistd.h>
 
@@ -25,20 +25,10 @@ bool memif_is_named(const char *device) {
     return strncmp(device, "net_memif", strlen("net_memif")) == 0;
 }
 
-/* The caller frees the result, which is "" if the argument is not given. */
-static char *argument(const char *device, const char *name) {
-    const char *comma = strchr(device, ',');
-    struct rte_kvargs *list = rte_kvargs_parse(comma != NULL ? comma + 1 : "", NULL);
-    const char *value = list != NULL ? rte_kvargs_get(list, name) : NULL;
-    char *copy = memory_text(value != NULL ? value : "");
-    rte_kvargs_free(list);
-    return copy;
-}
-
 struct memif *memif_new(struct buffer *arguments, struct error *error) {
-    AUTO_FREE char *role = argument(buffer_text(arguments), "role");
-    AUTO_FREE char *name = argument(buffer_text(arguments), "socket");
-    AUTO_FREE char *abstract = argument(buffer_text(arguments), "socket-abstract");
+    AUTO_FREE char *role = eal_argument(buffer_text(arguments), "role");
+    AUTO_FREE char *name = eal_argument(buffer_text(arguments), "socket");
+    AUTO_FREE char *abstract = eal_argument(buffer_text(arguments), "socket-abstract");
     bool server = strcmp(role, "server") == 0 || strcmp(role, "master") == 0;
     struct memif_socket *socket = memif_socket_open(*name != '\0' ? name : USUAL_SOCKET,
                                                     strcmp(abstract, "no") != 0, server, error);

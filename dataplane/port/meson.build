@@ -11,6 +11,7 @@ port = declare_dependency(dependencies: base, include_directories: root,
 libdpdk = dependency('libdpdk', include_type: 'system')
 dpdk_port = declare_dependency(dependencies: [port, libdpdk.partial_dependency(link_args: true)],
   link_with: static_library('dpdk_port', files(
+    'af_packet.c',
     'device.c',
     'dpdk.c',
     'eal.c',

@@ -5,13 +5,14 @@ import shutil
 import socket
 import stat
 import struct
+from pathlib import Path
 
 import pytest
 
 from tests.rig.faults import flip_a_bit, hold
 from tests.rig.home import program
 from tests.rig.link import FAR, NEAR, TRANSPORTS, Host, Pair
-from tests.rig.network import INTERFACE, namespaces_allowed
+from tests.rig.network import INTERFACE, namespaces_allowed, received
 from tests.rig.system import CommandError, run
 from tests.rig.waiting import PATIENCE, wait_until
 
@@ -116,12 +117,51 @@ def test_a_wrong_key_abends_the_pump_and_writes_nothing(new_pair, transport):
     assert pair.receiver.running() and not list((pair.receiver.path / "dirdat").iterdir())
 
 
-@pytest.mark.parametrize("near, far", [("af_packet", "veth-quic"), ("veth-quic", "af_packet")])
+@pytest.mark.parametrize("near, far", [("af_packet", "veth-quic"), ("veth-quic", "af_packet"),
+                                       ("veth-quic", "af_packet-mac")])
 def test_dpdk_talks_to_kernel_udp(new_pair, near, far):
     pair = new_pair(near, far)
     pair.sender.fill(100)
     pair.launch()
     pair.await_copy()
+
+
+def test_af_packet_with_its_own_mac_keeps_out_of_the_kernels_ip_stack(new_pair):
+    pair = new_pair("af_packet-mac")
+    pair.sender.fill(10)
+    pair.launch()
+    pair.await_copy()
+    lines = run(*pair.receiver.wrapper, "grep", "^Ip:", "/proc/net/snmp").stdout.splitlines()
+    assert dict(zip(*map(str.split, lines)))["InReceives"] == "0"
+
+
+def test_a_device_with_rss_checksums_and_link_state(new_pair):
+    """DPDK's tap driver offers what a NIC does, and the kernel behind it verifies checksums."""
+    pair = new_pair("af_packet", "veth-quic")
+    sender, receiver, near = pair.sender, pair.receiver, pair.namespaces[0]
+    sender.configure(f"QUIC, DPDK 'net_tap0,iface=tap0', IP {NEAR}/24")
+    pumps = {"P": "rt", "Q": "qt", "R": "st", "S": "ut"}
+    for name in "QRS":
+        sender.add_pump(name, FAR, pair.port, f"./dirdat/{pumps[name]}")
+    sender.launch()
+    assert "4 queues; it computes checksums" in sender.events()
+    pages = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages")
+    if pages.exists() and int(pages.read_text()) >= 256:
+        assert "packets lie in hugepages" in sender.events()
+        assert "HugetlbPages: 0 kB" not in " ".join(sender.processes()[0].read("status").split())
+    run("ip", "-netns", near, "address", "add", f"{FAR}/24", "dev", "tap0")
+    receiver.enter(near)
+    receiver.launch()
+    for name in pumps:
+        sender.ask("link", request="start", group=name)
+    sender.fill(10)
+    pair.await_copy()
+    for state in "down", "up":
+        run("ip", "-netns", near, "link", "set", "tap0", state)
+        wait_until(lambda: sender.events().rpartition("device's link is ")[2].startswith(state))
+        sender.fill(10)
+    for name, trail in pumps.items():
+        pair.await_copy(pump=name, remote=trail)
 
 
 def test_a_memif_server_replaces_its_stale_socket_file(new_pair):
@@ -331,6 +371,8 @@ def test_port_options(new_pair, transport, option, path_mtu):
     pair.sender.fill(50)
     pair.launch()
     pair.await_copy()
+    counted = received(pair.namespaces[1])
+    assert (counted["bytes"] / counted["packets"] > 1518) == (path_mtu == 9000)
 
 
 def test_dpdk_reaches_another_network_through_its_gateway(new_pair):
@@ -368,6 +410,9 @@ def test_a_dpdk_port_answers_ping_and_outlives_a_flap(new_pair):
     ("DPDK 'net_memif0', IP 192.0.2.1", "no address for a DPDK port"),
     ("DPDK 'net_memif0', IP 192.0.2.1/24, GATEWAY 198.51.100.1", "not on the network"),
     ("DPDK 'net_memif0', IP 192.0.2.1/24, LISTEN 192.0.2.9", "cannot listen on 192.0.2.9"),
+    ("DPDK 'net_memif0,role=server,socket=missing/memif,socket-abstract=no', IP 192.0.2.1/24",
+     "cannot open the memif socket"),
+    ("DPDK 'net_af_packet0,iface=missing,mac=1:0:0:0:0:0', IP 192.0.2.1/24", "no MAC address"),
     ("LISTEN 127.0.0.1", "cannot listen on 127.0.0.1")])
 def test_a_port_that_cannot_open_is_one_clear_error(new_pair, link, cause):
     host = new_pair().receiver

@@ -116,8 +116,9 @@ class Host(Home):
 class Pair:
     """A sending host with the pump P, and a receiving host. Neither has been launched.
 
-    Each side's transport is one of TRANSPORTS; "veth-quic" and "veth-tcp" are the kernel's, in a
-    network namespace. `options` go on both LINK lines; `wire` names namespaces to use."""
+    Each side's transport is one of TRANSPORTS; "af_packet-mac" has a MAC address of its own, and
+    "veth-quic" and "veth-tcp" are the kernel's, in a network namespace. `options` go on both LINK
+    lines; `wire` names namespaces to use."""
 
     def __init__(self, stack: ExitStack, folder: Path, near: str, far: Optional[str] = None,
                  options: str = "", far_lines: str = "",
@@ -126,7 +127,7 @@ class Pair:
         self.sender, self.receiver = Host(folder / "sender"), Host(folder / "receiver")
         self.address = "127.0.0.1" if near in ("tcp", "quic") else FAR
         self.namespaces = ("", "")
-        if near == "af_packet" or near.startswith("veth"):
+        if near.startswith(("af_packet", "veth")):
             self.namespaces = wire or stack.enter_context(namespace_pair())
         stack.push(self.sender)
         stack.push(self.receiver)
@@ -144,7 +145,8 @@ class Pair:
             host.enter(namespace, address if transport.startswith("veth") else None)
         role = "server" if host is self.receiver else "client"
         devices = {"memif": f"net_memif0,role={role},socket={self.folder}/memif",
-                   "af_packet": AF_PACKET}
+                   "af_packet": AF_PACKET,
+                   "af_packet-mac": f"{AF_PACKET},mac=02:00:00:00:00:0{address[-1]}"}
         if transport in devices:
             return f"QUIC, DPDK '{devices[transport]}', IP {address}/24"
         return transport.removeprefix("veth-")

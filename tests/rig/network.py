@@ -1,4 +1,5 @@
 """Two network namespaces, joined by a veth pair and to nothing else."""
+import json
 import secrets
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -26,3 +27,9 @@ def namespace_pair() -> Iterator[tuple[str, str]]:
         for name in near, far:
             run("ip", "-netns", name, "link", "set", INTERFACE, "up")
         yield near, far
+
+
+def received(namespace: str) -> dict[str, int]:
+    """What the namespace's interface has counted, such as "bytes" and "packets"."""
+    shown = run("ip", "-netns", namespace, "-json", "-stats", "link", "show", INTERFACE)
+    return dict(json.loads(shown.stdout)[0]["stats64"]["rx"])
