@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Callable, Iterator, Optional
 
 from tests.rig.link import AF_PACKET, FAR, NEAR, Host, Pair, long_wire
-from tests.rig.network import INTERFACE, namespace_pair
+from tests.rig.network import INTERFACE, namespace_pair, received
 from tests.rig.system import Word, run, words
 from tests.rig.waiting import wait_until
 
@@ -26,13 +26,19 @@ class Figure:
     gigabits: float  # of trail bytes, a second
     change_megabytes: Optional[float] = None  # a second, before compression
     cpu_nanoseconds: Optional[float] = None  # for each trail byte, both ends together
+    wire_gigabits: Optional[float] = None  # of whole packets, where an interface counts them
 
 
 class Bench:
     """Holds one trail, which each measurement sends."""
 
-    def __init__(self, folder: Path, frames: int, seconds: float) -> None:
+    def __init__(self, folder: Path, frames: int, seconds: float, share_cpus: bool) -> None:
         self.folder, self.seconds = folder, seconds
+        cpus = sorted(os.sched_getaffinity(0))
+        half = 0 if share_cpus else len(cpus) // 2
+        # What goes before the commands of each end, to give it CPUs of its own as a host has.
+        self.near, self.far = (["taskset", "-c", ",".join(map(str, part or cpus))]
+                               for part in (cpus[half:], cpus[:half]))
         self.origin = Host(folder / "origin")
         self.origin.fill(frames, 0, FILE_BYTES)
         self.size = self.origin.trail_bytes("lt")
@@ -56,6 +62,8 @@ class Bench:
             if congestion:
                 run("ip", "-netns", pair.namespaces[0], "route", "add", FAR, "dev", INTERFACE,
                     "congctl", congestion)
+            pair.sender.wrapper += self.near
+            pair.receiver.wrapper += self.far
             pair.launch()
             pair.sender.await_phase("P", "RUNNING")
             ends = pair.sender.processes() + pair.receiver.processes()
@@ -70,15 +78,18 @@ class Bench:
                 wait_until(lambda: pair.sender.show("P")["done"] == pair.sender.end(), interval=0)
             figure = self.figure(size, time.monotonic() - start,
                                  sum(end.seconds() for end in ends) - cpu)
+            if pair.namespaces[1]:
+                packet_bytes = received(pair.namespaces[1])["bytes"]
+                figure.wire_gigabits = figure.gigabits * packet_bytes / max(size, 1)
             if size == self.size:
                 pair.await_copy()
             return figure
 
     def disk(self) -> Figure:
-        """What bounds every copy: as many bytes written here, with a sync for each 4 MiB."""
+        """What bounds every copy: as many bytes written here, with a sync for each 16 MiB."""
         with self.scratch() as (_, folder):
             began = time.monotonic()
-            run("dd", "if=/dev/zero", f"of={folder}/zeros", "bs=4M", f"count={self.size}",
+            run("dd", "if=/dev/zero", f"of={folder}/zeros", "bs=16M", f"count={self.size}",
                 "iflag=count_bytes", "oflag=dsync")
             return Figure(8 * self.size / (time.monotonic() - began) / 1e9)
 
@@ -103,7 +114,8 @@ class Bench:
                 found = re.findall(r"Rx-bps: +([1-9]\d*)", outputs[0].read_text())
                 return [int(rate) for rate in found[1:]] if len(found) > 2 else []
 
-            return Figure(max(wait_until(rates, "testpmd's figures")) / 1e9)
+            gigabits = max(wait_until(rates, "testpmd's figures")) / 1e9
+            return Figure(gigabits, wire_gigabits=gigabits)
 
     def rsync(self) -> Figure:
         """The same files by rsync over ssh, with the same cipher, synced."""
@@ -114,15 +126,15 @@ class Bench:
             key, log = folder / "key", folder / "sshd.log"
             run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
             Path("/run/sshd").mkdir(exist_ok=True)
-            start(stack, log, "ip", "netns", "exec", far, "/usr/sbin/sshd", "-De", "-f/dev/null",
-                  "-h", key, f"-oListenAddress={FAR}", f"-oAuthorizedKeysFile={key}.pub",
-                  "-oStrictModes=no", "-oUsePAM=yes", "-oPasswordAuthentication=no",
-                  "-oKbdInteractiveAuthentication=no")
+            start(stack, log, *self.far, "ip", "netns", "exec", far, "/usr/sbin/sshd", "-De",
+                  "-f/dev/null", "-h", key, f"-oListenAddress={FAR}",
+                  f"-oAuthorizedKeysFile={key}.pub", "-oStrictModes=no", "-oUsePAM=yes",
+                  "-oPasswordAuthentication=no", "-oKbdInteractiveAuthentication=no")
             wait_until(lambda: "listening" in log.read_text(), "sshd to start")
             ssh = (f"ssh -F/dev/null -i {key} -c aes128-gcm@openssh.com -oBatchMode=yes "
                    f"-oStrictHostKeyChecking=accept-new -oUserKnownHostsFile={folder}/known")
             began = time.monotonic()
-            run("ip", "netns", "exec", near, "rsync", "--fsync", "-e", ssh,
+            run(*self.near, "ip", "netns", "exec", near, "rsync", "--fsync", "-e", ssh,
                 *self.origin.files("lt"), f"{FAR}:{folder}/copy/")
             return self.figure(self.size, time.monotonic() - began, None)
 
@@ -139,6 +151,7 @@ CASES: dict[str, Callable[[Bench], Figure]] = {
     "memif": lambda bench: bench.strait("memif"),
     "memif-1500": lambda bench: bench.strait("memif", ", MTU 1500"),
     "af_packet": lambda bench: bench.strait("af_packet"),
+    "af_packet-mac": lambda bench: bench.strait("af_packet-mac"),
     "kernel-quic": lambda bench: bench.strait("veth-quic"),
     "kernel-tcp": lambda bench: bench.strait("veth-tcp"),
     "testpmd-memif": lambda bench: bench.testpmd("memif", 9000),
@@ -154,7 +167,7 @@ CASES: dict[str, Callable[[Bench], Figure]] = {
 
 MEMIF_TARGET = 6.0
 TARGETS = [("memif", "kernel-quic", 2.0), ("af_packet", "testpmd-af_packet", 0.7),
-           ("long-quic", "long-tcp-cubic", 5.0)]
+           ("af_packet-mac", "testpmd-af_packet", 0.7), ("long-quic", "long-tcp-cubic", 5.0)]
 
 
 def print_figure(name: str, runs: list[Figure]) -> None:
@@ -162,6 +175,7 @@ def print_figure(name: str, runs: list[Figure]) -> None:
     changes, cpu = figure.change_megabytes, figure.cpu_nanoseconds
     print(f"{name:20}{figure.gigabits:9.3f} Gbit/s",
           f"({runs[0].gigabits:.3f} to {runs[-1].gigabits:.3f})",
+          f"{figure.wire_gigabits:7.3f} on the wire" if figure.wire_gigabits else "",
           f"{changes:8.0f} MB/s of changes" if changes else "",
           f"{cpu:7.2f} ns of CPU a byte" if cpu else "", flush=True)
 
@@ -172,7 +186,10 @@ def print_targets(figures: dict[str, Figure]) -> None:
               "met" if figures["memif"].gigabits >= MEMIF_TARGET else "missed")
     for ours, theirs, least in TARGETS:
         if ours in figures and theirs in figures:
-            ratio = figures[ours].gigabits / figures[theirs].gigabits
+            mine, other = figures[ours], figures[theirs]
+            # All that testpmd moves is whole packets, so Strait's are counted whole too.
+            ratio = ((mine.wire_gigabits or 0) if "testpmd" in theirs else mine.gigabits
+                     ) / other.gigabits
             print(f"{ours} is {ratio:.2f}x {theirs}; the target of {least:g}x is",
                   "met" if ratio >= least else "missed")
 
@@ -184,6 +201,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10, help="the most for each of Strait's")
     parser.add_argument("--runs", type=int, default=3, help="the median is reported")
     parser.add_argument("--folder", help="for both trails; /dev/shm takes the disk out")
+    parser.add_argument("--share-cpus", action="store_true",
+                        help="let both ends run anywhere; otherwise each has half of the CPUs")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     if set(arguments.cases) - set(CASES):
@@ -192,7 +211,7 @@ def main() -> None:
         parser.error("network namespaces need root")
     figures = {}
     with tempfile.TemporaryDirectory(prefix="strait-", dir=arguments.folder) as folder:
-        bench = Bench(Path(folder), arguments.frames, arguments.seconds)
+        bench = Bench(Path(folder), arguments.frames, arguments.seconds, arguments.share_cpus)
         for name in arguments.cases or CASES:
             runs = [CASES[name](bench) for _ in range(arguments.runs)]
             runs.sort(key=lambda figure: figure.gigabits)
