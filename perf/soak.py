@@ -11,15 +11,17 @@ import signal
 import statistics
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Callable
 
 from tests.rig import pgbench
 from tests.rig.compare import assert_equal
-from tests.rig.faults import flip_a_bit, hold, trail_files
+from tests.rig.faults import flip_a_bit, trail_files
 from tests.rig.home import Home
 from tests.rig.instance import LINKS, Instance
 from tests.rig.postgres import Database, Server
@@ -35,6 +37,8 @@ class Soak:
         self.random = random.Random(seed)
         self.load = ExitStack()
         self.counts: Counter[str] = Counter()
+        self.fault_times: list[float] = []
+        self.arrivals: dict[int, float] = {}  # when the target was first seen with that many rows
         # By kind of process and third of the run: resident bytes and descriptors.
         self.samples: dict[str, dict[int, list[tuple[int, int]]]] = defaultdict(
             lambda: defaultdict(list))
@@ -66,8 +70,11 @@ class Soak:
         self.any_home().arm_crash(self.random.choice(CRASH_POINTS))
 
     def freeze_a_process(self) -> None:
-        with hold(self.any_process()):
-            time.sleep(self.random.choice([0.5, 1, 2, 12]))
+        """Further faults come while it is frozen. The longest time outlasts a link's patience."""
+        process = self.any_process()
+        process.signal(signal.SIGSTOP)
+        threading.Timer(self.random.choice([0.5, 1, 2, 12]), process.signal,
+                        [signal.SIGCONT]).start()
 
     def crash_a_server(self) -> None:
         server = self.any_database().server
@@ -88,6 +95,7 @@ class Soak:
             flip_a_bit(file, self.random.randrange(file.stat().st_size + 1))
 
     def sample(self, third: int) -> None:
+        self.arrivals.setdefault(pgbench.history_rows(self.instance.target), time.monotonic())
         for home in self.instance.homes:
             for process in home.processes():
                 command = process.command().split()
@@ -102,17 +110,24 @@ class Soak:
         mild: list[Callable[[], None]] = [self.freeze_a_process, self.crash_a_server,
                                           self.end_the_sessions, self.damage_the_remote_trail]
         deadly = [self.kill_a_process, self.kill_a_host, self.reach_a_crash_point]
-        start = time.monotonic()
+        start = last_fault = time.monotonic()
         with self.load:
             self.restart_load()
             while (third := int(3 * (time.monotonic() - start) / seconds)) < 3:
-                time.sleep(self.random.uniform(1, 5))
+                time.sleep(max(last_fault + self.random.uniform(1, 5) - time.monotonic(), 0.5))
                 self.sample(third)
                 self.instance.start()
                 fault = self.random.choice(mild + 2 * deadly if third == 1 else mild)
                 self.counts[fault.__name__.replace("_", " ")] += 1
+                self.fault_times.append(last_fault := time.monotonic())
                 fault()
             self.stop_load()
+
+    def print_pace(self) -> None:
+        gaps = [later - earlier for earlier, later in pairwise(self.fault_times)]
+        stalls = pairwise([*self.arrivals.values(), self.fault_times[-1]])
+        print(f"a fault came every {statistics.mean(gaps):.1f} s, {max(gaps):.1f} s apart at most;",
+              f"the target stood still for {max(b - a for a, b in stalls):.0f} s at most")
 
     def is_flat(self) -> bool:
         flat = True
@@ -147,6 +162,7 @@ def main() -> None:
         assert_equal(source, target)
         print(f"equal after {pgbench.history_rows(target)} transactions and these faults:",
               *(f"{count:5} {name}" for name, count in sorted(soak.counts.items())), sep="\n")
+        soak.print_pace()
         flat = soak.is_flat()
     sys.exit(0 if flat else 1)
 
