@@ -75,6 +75,11 @@ def test_the_script_grants_all_that_is_needed(new_database, new_instance, home, 
     assert source_admin.value("SELECT count(*) FROM pg_replication_slots") == 0
 
 
+def test_doctor_checks_the_host_for_a_nic(home, source, target):
+    report = examine(home, source, target, "--dpdk", "ffff:ff:1f.7")
+    assert "no PCI device ffff:ff:1f.7" in found(report, "problem")
+
+
 def test_owning_the_tables_is_enough(new_instance, source, target):
     owners = [source.create_role("keeper", "REPLICATION"), target.create_role("keeper")]
     for admin in (source, target):

@@ -170,6 +170,22 @@ def test_the_pump_dies_between_a_receipt_and_its_checkpoint(new_instance, source
     finish(instance)
 
 
+@pytest.mark.parametrize("name", [
+    "load-before-chunk-commit", "load-before-state", "extract-before-acknowledge",
+    "replicat-before-commit", "replicat-after-commit"])
+def test_a_crash_at_a_boundary_with_a_database(new_instance, source, target, name):
+    source.execute(TABLE)
+    add_rows(source)
+    instance = new_instance(source, target)
+    if not name.startswith("load"):
+        instance.start().wait()
+    point = instance.sender.arm_crash(name)
+    instance.start()
+    add_rows(source)
+    wait_until(lambda: not point.exists(), "the crash")
+    finish(instance)
+
+
 def test_a_target_is_restored_to_an_earlier_point(new_instance, private_server, source):
     server = private_server()
     instance = started(new_instance, source, server.create_database(), "tcp")

@@ -2,6 +2,7 @@
 #include "dataplane/base/file.h"
 #include "dataplane/base/log.h"
 #include "dataplane/io/disk.h"
+#include "dataplane/trail/files.h"
 #include "tests/unit/plain_trail.h"
 
 #include <errno.h>
@@ -217,6 +218,21 @@ static void each_crash_point_leaves_what_readers_saw(void **state UNUSED) {
     }
 }
 
+static void purge_until_the_crash(void) {
+    struct error error;
+    use_crash_points();
+    trail_purge(PLAIN_TRAIL, 3, &error);
+}
+
+static void a_crash_while_purging_leaves_no_hole(void **state UNUSED) {
+    struct error error;
+    plain_fill(4, 2);
+    assert_ok(file_replace("trail-file-purged", "", 0, &error), &error);
+    assert_int_equal(write_in_child(purge_until_the_crash), SIGKILL);
+    assert_true(access("lt000000000", F_OK) != 0 && access("lt000000001", F_OK) == 0);
+    assert_int_equal(plain_read(OLDEST, TRAIL_DRY, &error), 12);
+}
+
 static void refuse_call(unsigned number) {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -263,6 +279,7 @@ int main(void) {
         folder_test(damage_before_the_head_is_not_cut_off),
         folder_test(a_lost_head_is_rebuilt_only_from_a_whole_file),
         folder_test(each_crash_point_leaves_what_readers_saw),
+        folder_test(a_crash_while_purging_leaves_no_hole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
