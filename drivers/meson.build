@@ -1,7 +1,9 @@
 foreach name, path : {
   'contest': 'postgres/peers/contest.sql',
+  'strides': 'postgres/peers/strides.sql',
   'triggers': 'postgres/ddl/triggers.sql',
   'versions': 'postgres/peers/versions.sql',
+  'watch': 'postgres/peers/watch.sql',
 }
   text = import('fs').read(path).replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
   configure_file(output: name + '_sql.h', configuration: {name.to_upper() + '_SQL': '"' + text + '"'})
@@ -81,6 +83,7 @@ drivers = declare_dependency(dependencies: drivers_needs,
     'postgres/peers/origin.c',
     'postgres/peers/resolve.c',
     'postgres/peers/versions.c',
+    'postgres/peers/watch.c',
     'postgres/postgres.c',
     'postgres/schema.c',
     'postgres/sql.c',

@@ -194,6 +194,13 @@ static bool wait_for_targets(struct waiting *waiting, struct error *error) {
     }
 }
 
+/* What one peer has applied can give its own Extract something to do, such as a table to open. */
+static bool wait_for_answers(struct waiting *waiting, struct error *error) {
+    for (size_t i = 0; i < waiting->source_count; i++)
+        waiting->sources[i].marked = false;
+    return waiting->source_count == 1 || wait_for_targets(waiting, error);
+}
+
 static bool run_wait(const struct arguments *arguments, struct error *error) {
     const char *text = arguments_value(arguments, "timeout");
     char *end = NULL;
@@ -208,7 +215,7 @@ static bool run_wait(const struct arguments *arguments, struct error *error) {
         .deadline = clock_steady() + (int64_t)(MIN(timeout, LONGEST_TIMEOUT) * SECOND),
         .last_whole = clock_steady(),
     };
-    bool done = wait_for_targets(&waiting, error);
+    bool done = wait_for_targets(&waiting, error) && wait_for_answers(&waiting, error);
     if (arguments_has(arguments, "json")) {
         json_auto_t *report = json_pack("{s:b,s:f,s:o}", "caught_up", done, "seconds",
                                         (double)(clock_steady() - waiting.began) / SECOND, "error",

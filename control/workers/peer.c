@@ -6,12 +6,11 @@
 
 #define LOOK_AGAIN_AFTER (10 * MILLISECOND)
 
-static bool remember_source(void *context, const struct endpoint *endpoint,
-                            UNUSED const struct config *config, UNUSED struct error *error) {
-    struct worker *worker = context;
-    worker->endpoint.peering.first_connection =
-        arena_text(&worker->config->arena, endpoint->connection);
-    return true;
+static bool check_loads(UNUSED void *context, const struct endpoint *endpoint,
+                        const struct config *config, struct error *error) {
+    return config->extract.load.enabled ||
+           error_refuse(error, "Leave out AFTER if this database has its rows already.",
+                        "%s has no INITIALLOAD", endpoint->group);
 }
 
 /* Whatever keeps the other groups from getting there is for them to report. */
@@ -36,7 +35,7 @@ static bool await_targets(struct worker *worker, const struct group *first) {
 bool peer_await_load(struct worker *worker, struct error *error) {
     struct group first;
     if (!registry_find(worker->home, worker->endpoint.peering.first, &first, error) ||
-        !setup_visit(worker->home, &first, remember_source, worker, error))
+        !setup_visit(worker->home, &first, check_loads, NULL, error))
         return error_wrap(error, "LATESTWINS AFTER");
     counters_activity(worker->counters, "waiting for the load of %s", first.name);
     bool loaded = await_targets(worker, &first);

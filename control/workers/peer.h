@@ -3,5 +3,5 @@
 
 #include "control/workers/worker.h"
 
-/* Waits until that load is complete, and tells the worker's endpoint where it came from. */
+/* Waits until that load is complete. */
 bool peer_await_load(struct worker *worker, struct error *error);

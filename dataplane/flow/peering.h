@@ -22,6 +22,5 @@ struct peering {
     bool latest_wins; /* LATESTWINS */
     /* PEER place OF count, which shares out the sequences; zeros if not given. */
     int place, count;
-    const char *first;            /* AFTER: the Extract whose load comes first; or NULL */
-    const char *first_connection; /* to that Extract's source, while this one starts */
+    const char *first; /* AFTER: the Extract whose load comes first; or NULL */
 };

@@ -103,6 +103,28 @@ def instance(new_instance, source, target):
 
 
 @pytest.fixture
+def new_peers(new_instance):
+    """new_peers(first, second, ...) plans `replicate --both-ways`."""
+    def create(first, second, *more):
+        instance = new_instance(first, second, options=["--both-ways"])
+        instance.commands[instance.sender] += [database.uri for database in more]
+        return instance
+
+    return create
+
+
+@pytest.fixture
+def both_ways(new_peers, source, target):
+    """both_ways(more, ...) starts that between source, target and any others, and waits."""
+    def start(*more):
+        instance = new_peers(source, target, *more).start()
+        instance.wait()
+        return instance
+
+    return start
+
+
+@pytest.fixture
 def pipeline(instance):
     """The same, stopped after its first start, to run on a test's own TABLE and MAP lines."""
     return Pipeline(instance)

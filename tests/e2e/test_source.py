@@ -206,6 +206,32 @@ def test_a_table_that_was_put_back_into_the_publication_is_reloaded(source, targ
     assert note_ids(target) == [1, 2, 3]
 
 
+def test_a_table_that_was_put_back_is_reloaded_without_event_triggers(new_instance, source, target):
+    owner = source.create_role("keeper", "REPLICATION")
+    source.execute(f"ALTER DATABASE {source.name} OWNER TO keeper")
+    owner.execute(NOTES)
+    instance = new_instance(owner, target).start()
+    instance.wait()
+    owner.execute("CREATE TABLE late (id int PRIMARY KEY); INSERT INTO late VALUES (1)")
+    instance.wait()
+    instance.kill()
+    name = source.value(SLOT)
+    for statement in (f"ALTER PUBLICATION {name} DROP TABLE notes, late",
+                      "INSERT INTO notes VALUES (2); INSERT INTO late VALUES (2)",
+                      f"ALTER PUBLICATION {name} ADD TABLE notes, late",
+                      "UPDATE late SET id = 3 WHERE id = 2"):
+        owner.execute(statement)
+    instance.start().wait()
+    assert note_ids(target) == [1, 2]
+    assert target.column("TABLE late ORDER BY id") == [1, 3]
+
+    owner.execute(f"""ALTER PUBLICATION {name} DROP TABLE notes; DELETE FROM notes WHERE id = 1;
+                      ALTER PUBLICATION {name} ADD TABLE notes""")
+    instance.wait()
+    assert note_ids(target) == [2]
+    assert instance.sender.events().count("was out of the publication") == 3
+
+
 def test_an_invalidated_slot_and_another_cluster(private_server, new_instance, target):
     server = private_server(max_slot_wal_keep_size="1MB")
     source = server.create_database()

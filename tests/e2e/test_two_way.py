@@ -28,16 +28,6 @@ CHANGES = [
 ]
 
 
-@pytest.fixture
-def both_ways(new_instance, source, target):
-    def start(*more):
-        instance = new_instance(source, target, options=["--both-ways"])
-        instance.commands[instance.sender] += [database.uri for database in more]
-        instance.start().wait()
-        return instance
-    return start
-
-
 def write(database, seed, failures):
     chance = random.Random(seed)
     with database.connect() as connection:

@@ -269,6 +269,7 @@ bool batch_contest(struct batch *batch, const struct record *record, bool *taken
         contest_add_stamp(&batch->contest, record);
     } else if (record->kind == RECORD_NOTE) {
         decide(batch);
+        contest_heed(batch_script(batch), record);
     } else if (record->kind == RECORD_TRUNCATE && record_token(record, TOKEN_REFILL)[0] == '\0') {
         const struct route *route = batch_route(batch, record->table, error);
         if (route == NULL || !route->whole_rows)

@@ -1,6 +1,7 @@
 #include "drivers/postgres/apply/route.h"
 
 #include "drivers/postgres/apply/sandbox.h"
+#include "drivers/postgres/peers/watch.h"
 #include "drivers/postgres/sql.h"
 
 struct routes {
@@ -37,7 +38,6 @@ static const char describe_sql[] =
     "          AND starts_with(pg_get_expr(adbin, adrelid), 'nextval(')))"
     "      AND has_sequence_privilege(s.seqrelid, 'UPDATE') AND has_sequence_privilege(s.seqrelid, 'SELECT, USAGE')) END AS sequence,"
     "  a.attnum = ANY (f.key) AS in_key,"
-    "  EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate) AS primary_key,"
     "  cardinality(f.key) AS key_count, f.triggers, f.origin_triggers, f.same_bound,"
     "  current_setting('is_superuser') = 'on' AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = c.relowner) AS exposed"
     " FROM pg_namespace n JOIN pg_class c ON c.relnamespace = n.oid"
@@ -47,13 +47,14 @@ static const char describe_sql[] =
     "      AND i.indpred IS NULL AND i.indexprs IS NULL"
     "      AND NOT EXISTS (SELECT FROM pg_attribute k WHERE k.attrelid = c.oid"
     "                         AND k.attnum = ANY (i.indkey) AND NOT k.attnotnull)"
-    "    ORDER BY i.indisprimary DESC LIMIT 1) AS key,"
+    "    ORDER BY i.indisprimary DESC, i.indkey::int2[] LIMIT 1) AS key,"
     "  coalesce(bool_or(g.tgenabled IN ('A', 'R')), false) AS triggers,"
     "  coalesce(bool_or(g.tgenabled = 'O'), false) AS origin_triggers,"
     "  NOT c.relispartition OR $3::text = '' OR pg_partition_root(c.oid) IN (TABLE strait.mirrors) OR"
     "    regexp_replace(pg_get_partition_constraintdef(c.oid), '''\\d+''::oid', '', 'g')"
     "    = regexp_replace($3, '''\\d+''::oid', '', 'g') AS same_bound"
-    "  FROM pg_trigger g WHERE g.tgrelid = ANY (CASE c.relkind WHEN 'p'"
+    "  FROM pg_trigger g WHERE " NOT_STAMP_TRIGGER
+    " AND g.tgrelid = ANY (CASE c.relkind WHEN 'p'"
     "    THEN ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) ELSE ARRAY[c.oid] END)) f"
     " LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
     " LEFT JOIN LATERAL (WITH RECURSIVE chain AS ("
@@ -245,7 +246,8 @@ static struct route *make_route(struct routes *routes, struct connection *connec
     route->own_columns = list_own_columns(arena, rows, matches, table->column_count);
     choose_key(route, arena, rows, matches);
     route->whole_rows = table->full_before && route->fold.key_count > 0 &&
-                        result_flag(rows, 0, "primary_key") && !result_flag(rows, 0, "partitioned");
+                        result_number(rows, 0, "key_count") > 0 &&
+                        !result_flag(rows, 0, "partitioned");
     /* Deleting and inserting would lose what the target keeps in columns of its own. */
     route->fold.may_rekey = route->own_columns[0] == '\0';
     return remember(routes, table, route);

@@ -40,7 +40,7 @@ struct route {
     struct route_column *columns;
     bool indexed;    /* an index finds a row by the fold's key */
     bool triggers;   /* some fire on Strait's statements, and may read other tables */
-    bool whole_rows; /* its changes bring them, and the fold's key is the primary key */
+    bool whole_rows; /* its changes bring them, and the fold's key is that of strait.key_index */
     struct fold fold;
     struct map statements;
 };

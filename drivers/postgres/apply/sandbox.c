@@ -1,5 +1,6 @@
 #include "drivers/postgres/apply/sandbox.h"
 
+#include "drivers/postgres/peers/watch.h"
 #include "drivers/postgres/sql.h"
 
 static const char needed_sql[] =
@@ -18,7 +19,8 @@ static const char needed_sql[] =
     "   to_regproc('strait.as_' || relowner) IS NOT NULL AS present"
     " FROM pg_class WHERE oid = $1::regclass AND ("
     "   EXISTS (SELECT FROM pg_trigger"
-    "            WHERE tgrelid = ANY (ARRAY(TABLE tables)) AND tgenabled IN ('A', 'R'))"
+    "            WHERE tgrelid = ANY (ARRAY(TABLE tables)) AND tgenabled IN ('A', 'R') AND " NOT_STAMP_TRIGGER
+    ")"
     "   OR EXISTS (SELECT FROM pg_rewrite"
     "               WHERE ev_class = ANY (ARRAY(TABLE tables)) AND ev_enabled IN ('A', 'R'))"
     "   OR EXISTS (SELECT FROM parts JOIN pg_depend ON (classid, objid) = (class, id)"

@@ -3,6 +3,7 @@
 #include "dataplane/base/log.h"
 #include "drivers/postgres/capture/check.h"
 #include "drivers/postgres/capture/setup.h"
+#include "drivers/postgres/ddl/follower.h"
 #include "drivers/postgres/load/dump.h"
 
 #include <unistd.h>
@@ -46,20 +47,30 @@ bool first_start(struct connection *connection, const struct capture_job *job,
         !check_both(connection, job, &tables, error) ||
         !source_state_write(job->state_path, state, error))
         return false;
+    /* The surveys take up a later peer's tables: they open those that it was given, and load the
+     * others to the rest. Its event triggers must not take up any before the slot is there to stay.
+     */
+    bool later = job->source->peering.first != NULL;
+    if (later)
+        tables.count = 0;
     if (!source_create(connection, job->source, &tables, job->counters, state, error)) {
         first_start_undo(job);
         return false;
     }
     /* The schema and the list of tables are those at the slot's start, so DDL follows on from them.
      */
-    if (!(job->load.enabled ? source_tables_list(connection, job->source, &tables, error)
-                            : connection_run(connection, error, "COMMIT")))
+    if (!source_tables_list(connection, job->source, &tables, error) ||
+        !(job->load.enabled || connection_run(connection, error, "COMMIT")))
         return false;
-    for (size_t i = 0; job->load.enabled && i < tables.count; i++)
-        if (tables.items[i].published)
-            source_state_add_load(state, tables.items[i].oid, &tables.items[i].table, LOAD_FIRST);
+    for (const struct source_table *table = tables.items; table < tables.items + tables.count;
+         table++) {
+        source_state_note_entry(state, table);
+        if (job->load.enabled && table->published)
+            source_state_add_load(state, table->oid, &table->table, LOAD_FIRST);
+    }
     state->schema_pending = job->load.enabled;
-    return source_state_write(job->state_path, state, error);
+    return source_state_write(job->state_path, state, error) &&
+           (!later || follower_update(connection, job->source, error));
 }
 
 void first_start_undo(const struct capture_job *job) {

@@ -6,6 +6,7 @@
 #include "drivers/postgres/identity.h"
 #include "drivers/postgres/lsn.h"
 #include "drivers/postgres/peers/versions.h"
+#include "drivers/postgres/peers/watch.h"
 #include "drivers/postgres/sql.h"
 
 #define TABLES_PER_STATEMENT 200
@@ -18,7 +19,7 @@ bool source_identify_fully(struct connection *connection, const struct source_ta
 
 bool source_identify(struct connection *connection, const struct source_table *table,
                      struct error *error) {
-    if (table->unwatched != NULL && !versions_watch(connection, table, error))
+    if (table->peer != NULL && !table->watched && !watch_table(connection, table, error))
         return false;
     if (table->identified || !table->may_be_full)
         return true;
@@ -144,7 +145,7 @@ bool source_create(struct connection *connection, const struct endpoint *source,
                    struct source_state *state, struct error *error) {
     /* The slot reads publications as of each change, so they have to be older than it. */
     if (!create_publications(connection, source, tables, error) ||
-        !follower_update(connection, source, error))
+        (source->peering.first == NULL && !follower_update(connection, source, error)))
         return false;
     AUTO_CONNECTION *creator =
         connection_open(source->connection, CONNECTION_REPLICATION, connection->stop, error);

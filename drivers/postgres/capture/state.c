@@ -16,6 +16,35 @@ struct pending_load *source_state_add_load(struct source_state *state, Oid oid,
     return &state->loads[state->load_count - 1];
 }
 
+static Oid noted_entry(const struct source_state *state, const struct source_table *table) {
+    return (Oid)json_integer_value(json_object_get(state->entries, number_text(table->oid).text));
+}
+
+bool source_state_has_gap(const struct source_state *state, const struct source_table *table) {
+    return noted_entry(state, table) != 0 && noted_entry(state, table) != table->entry;
+}
+
+bool source_state_note_entry(struct source_state *state, const struct source_table *table) {
+    Oid entry = table->followed ? 0 : table->entry;
+    if (noted_entry(state, table) == entry)
+        return false;
+    if (state->entries == NULL)
+        state->entries = json_object();
+    json_object_set_new(state->entries, number_text(table->oid).text, json_integer(entry));
+    return true;
+}
+
+bool source_state_keep_entries(struct source_state *state, const struct source_tables *tables) {
+    json_auto_t *former = state->entries;
+    state->entries = json_object();
+    for (size_t i = 0; i < tables->count; i++) {
+        struct number_text name = number_text(tables->items[i].oid);
+        if (tables->items[i].selected && json_object_get(former, name.text) != NULL)
+            json_object_set(state->entries, name.text, json_object_get(former, name.text));
+    }
+    return json_object_size(state->entries) != json_object_size(former);
+}
+
 static bool unpack(json_t *root, struct source_state *state) {
     int ready, schema_pending;
     const char *system, *start;
@@ -32,7 +61,8 @@ static bool unpack(json_t *root, struct source_state *state) {
                                    .database = database,
                                    .publication = publication,
                                    .start = lsn_parse(start),
-                                   .horizon = (Oid)horizon};
+                                   .horizon = (Oid)horizon,
+                                   .entries = json_incref(json_object_get(root, "entries"))};
     text_format(state->system, sizeof state->system, "%s", system);
     for (size_t i = 0; i < json_array_size(loads); i++) {
         json_int_t oid;
@@ -68,16 +98,17 @@ bool source_state_write(const char *path, const struct source_state *state, stru
                              load->planned, request_text(load->schema), request_text(load->name)));
     }
     json_auto_t *root = json_pack(
-        "{s:i, s:b, s:b, s:s, s:I, s:I, s:I, s:s, s:I, s:o}", "version", STATE_VERSION, "ready",
-        state->ready, "schema_pending", state->schema_pending, "system", state->system, "timeline",
-        (json_int_t)state->timeline, "database", (json_int_t)state->database, "publication",
-        (json_int_t)state->publication, "start", lsn_format(state->start).text, "horizon",
-        (json_int_t)state->horizon, "loads", loads);
+        "{s:i, s:b, s:b, s:s, s:I, s:I, s:I, s:s, s:I, s:o, s:O*}", "version", STATE_VERSION,
+        "ready", state->ready, "schema_pending", state->schema_pending, "system", state->system,
+        "timeline", (json_int_t)state->timeline, "database", (json_int_t)state->database,
+        "publication", (json_int_t)state->publication, "start", lsn_format(state->start).text,
+        "horizon", (json_int_t)state->horizon, "loads", loads, "entries", state->entries);
     AUTO_FREE char *text = json_dumps(root, JSON_COMPACT);
     return file_replace(path, text, strlen(text), error);
 }
 
 void source_state_free(struct source_state *state) {
     free(state->loads);
+    json_decref(state->entries);
     *state = (struct source_state){0};
 }

@@ -1,14 +1,16 @@
 /* What an Extract remembers of its source between runs, in a versioned JSON file. */
 #pragma once
 
-#include "dataplane/trail/record.h"
-#include "drivers/postgres/connection.h"
+#include "drivers/postgres/capture/tables.h"
+
+#include <jansson.h>
 
 enum load_reason {
     LOAD_FIRST,  /* part of the initial load */
     LOAD_ADDED,  /* found or selected later */
     LOAD_RELOAD, /* replaces the target's rows */
     LOAD_AGAIN,  /* after DDL: replaces them, if it has any */
+    LOAD_GAP,    /* a reload, because it was out of the publication for a while */
 };
 
 /* A table whose load has not reached the trail in full. */
@@ -34,6 +36,9 @@ struct source_state {
     Oid horizon;    /* tables with a higher OID are new since the last look */
     struct pending_load *loads;
     size_t load_count;
+    /* Each table's row in pg_publication_rel, where no event trigger reports a new one. Both are
+     * OIDs. It may be NULL. */
+    json_t *entries;
 };
 
 /* A missing file gives a zeroed state. */
@@ -41,4 +46,9 @@ bool source_state_read(const char *path, struct source_state *state, struct erro
 bool source_state_write(const char *path, const struct source_state *state, struct error *error);
 struct pending_load *source_state_add_load(struct source_state *state, Oid oid,
                                            const struct table *table, enum load_reason reason);
+/* Whether the table has been published anew since its entry was noted. */
+bool source_state_has_gap(const struct source_state *state, const struct source_table *table);
+/* These two tell whether they have changed anything. */
+bool source_state_note_entry(struct source_state *state, const struct source_table *table);
+bool source_state_keep_entries(struct source_state *state, const struct source_tables *tables);
 void source_state_free(struct source_state *state);

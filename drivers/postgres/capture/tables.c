@@ -2,7 +2,7 @@
 
 #include "dataplane/flow/mapper.h"
 #include "drivers/postgres/apply/checkpoint_table.h"
-#include "drivers/postgres/peers/versions.h"
+#include "drivers/postgres/peers/watch.h"
 
 /* pgoutput leaves generated columns out before version 18, so a key that has one is of no use. */
 static const char list_sql[] =
@@ -12,8 +12,9 @@ static const char list_sql[] =
     "  c.oid IN (SELECT objid FROM pg_depend"
     "             WHERE classid = 'pg_class'::regclass AND deptype = 'e') AS of_extension,"
     "  pg_has_role(c.relowner, 'USAGE') AS owned,"
-    "  EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = '" STAMP_TRIGGER
-    "') AS watched,"
+    "  (SELECT proname FROM pg_trigger JOIN pg_proc f ON f.oid = tgfoid"
+    "    WHERE tgrelid = c.oid AND tgname = '" STAMP_TRIGGER
+    "') AS stamper,"
     "  has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS readable,"
     "  c.relrowsecurity AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles"
     "                             WHERE rolname = current_user)"
@@ -26,8 +27,10 @@ static const char list_sql[] =
     "  ) AS identified,"
     "  c.oid NOT IN (SELECT attrelid FROM pg_attribute WHERE attgenerated = 'v'"
     "                   AND current_setting('server_version_num')::int >= 180000) AS may_be_full,"
-    "  c.oid IN (SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid"
-    "             WHERE pubname IN ($1::text, $1 || '_i')) AS published"
+    "  (SELECT min(e.oid) FROM pg_publication_rel e JOIN pg_publication p ON p.oid = prpubid"
+    "    WHERE prrelid = c.oid AND pubname IN ($1::text, $1 || '_i')) AS entry,"
+    "  EXISTS (SELECT FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid"
+    "    WHERE pubname = $1 || '_i' AND prrelid::regclass::text = 'strait.events') AS followed"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
     " LEFT JOIN pg_class r ON r.oid = CASE WHEN c.relispartition THEN pg_partition_root(c.oid) END"
     " LEFT JOIN pg_namespace rn ON rn.oid = r.relnamespace"
@@ -100,13 +103,17 @@ bool source_tables_find(struct connection *connection, const struct endpoint *so
             .hides_rows = result_flag(rows, row, "hides_rows"),
             .identified = result_flag(rows, row, "identified"),
             .may_be_full = result_flag(rows, row, "may_be_full"),
-            .published = result_flag(rows, row, "published"),
+            .entry = (Oid)result_number(rows, row, "entry"),
+            .followed = source->ddl.enabled && result_flag(rows, row, "followed"),
         };
+        item->published = item->entry != 0;
         item->selected = selection_takes(&source->selection, &item->table);
         /* A winning change brings its whole row, since the loser's may differ anywhere. */
         if (source->peering.latest_wins) {
             item->identified &= item->identity == 'f' || !item->may_be_full;
-            item->unwatched = result_flag(rows, row, "watched") ? NULL : &source->peering;
+            item->peer = source;
+            item->held = strcmp(result_text(rows, row, "stamper"), "held") == 0;
+            item->watched = !item->held && result_text(rows, row, "stamper")[0] != '\0';
         }
         item->copied = item->selected && selection_copies(&source->selection, &item->table);
         if (source_table_is_wanted(item) && !examine_mapping(connection, source, item, error))

@@ -13,9 +13,12 @@ struct source_table {
     bool identified;  /* its updates and deletes carry enough to find the row */
     bool may_be_full; /* full replica identity would not make its updates fail */
     bool selected, published;
-    const struct peering *unwatched; /* set if LATESTWINS has yet to give it its triggers */
-    bool identity_given;             /* by Strait; set only for a plan */
-    bool copied;                     /* it reaches the trail as it is */
+    Oid entry;                   /* of its row in pg_publication_rel */
+    bool followed;               /* event triggers report what happens to that row */
+    const struct endpoint *peer; /* the Extract, if it has LATESTWINS */
+    bool watched, held;          /* see peers/watch.sql */
+    bool identity_given;         /* by Strait; set only for a plan */
+    bool copied;                 /* it reaches the trail as it is */
 };
 
 /* A zeroed struct is empty. */

@@ -58,7 +58,13 @@ static const char repairs_sql[] =
     "         ALTER TABLE ONLY %3$s REPLICA IDENTITY DEFAULT' END, c.oid, relreplident, c.oid::regclass)"
     " FROM jsonb_to_recordset(nullif($2::jsonb -> 'tables', 'null')) AS t (name text, identity text)"
     " JOIN pg_class c ON c.oid = to_regclass(t.name)"
-    " WHERE (t.identity = 'full') <> (relreplident = 'f') AND pg_has_role(relowner, 'USAGE')";
+    " WHERE (t.identity = 'full') <> (relreplident = 'f') AND pg_has_role(relowner, 'USAGE')"
+    /* A peer's event triggers have watched the table by now, if it has any. */
+    " UNION ALL"
+    " SELECT format('SELECT strait.hold(%1$s) WHERE NOT strait.is_armed(%1$s)', c.oid)"
+    " FROM jsonb_to_recordset(nullif($2::jsonb -> 'tables', 'null')) AS t (name text)"
+    " JOIN pg_class c ON c.oid = to_regclass(t.name)"
+    " WHERE relkind = 'r' AND current_setting('strait.peer', true) <> ''";
 
 PGresult *effects_foresee(struct connection *connection, const char *facts, bool cascades,
                           struct error *error) {

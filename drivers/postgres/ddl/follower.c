@@ -31,7 +31,7 @@ static const char removal[] =
     "    strait.count_command, strait.identify, strait.unpublish, strait.send_rows,"
     "    strait.definition, strait.take, strait.touched, strait.fills, strait.publish, strait.tell,"
     "    strait.tell_drops, strait.follow, strait.release, strait.restore, strait.note_caller, strait.on_event,"
-    "    strait.borrows, strait.try_publish, strait.publish_events;"
+    "    strait.borrows, strait.try_publish, strait.rewatch, strait.publish_events;"
     "  DROP TYPE strait.command;"
     "  DROP SEQUENCE strait.outer_commands, strait.inner_commands;"
     "  DROP TABLE strait.followers, strait.awaited, strait.events;"
@@ -65,7 +65,7 @@ static char *enrol_sql(const struct endpoint *source) {
     for (size_t i = 0; i < selection->rule_count; i++) {
         const struct table_rule *rule = &selection->rules[i];
         put_pattern(&included, &rule->source);
-        if (rule->switches.update_befores ||
+        if (rule->switches.update_befores || source->peering.latest_wins ||
             (rule->clauses != NULL && rule->clauses->filter_count > 0))
             put_pattern(&filtered, &rule->source);
     }

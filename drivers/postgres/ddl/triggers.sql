@@ -373,6 +373,17 @@ BEGIN
     END LOOP;
 END $$;
 
+-- On a peer, a table stamps its writes from its first row on, whatever DDL has done to it.
+CREATE FUNCTION strait.rewatch(owner text, relations oid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF to_regclass('strait.peers') IS NOT NULL THEN
+        PERFORM strait.watch(owner, relation, false) FROM unnest(relations || ARRAY(
+            SELECT DISTINCT objid FROM pg_event_trigger_ddl_commands() WHERE object_type = 'sequence'
+        )) AS relation;
+    END IF;
+END $$;
+
 CREATE FUNCTION strait.tell(follower strait.followers, INOUT command strait.command)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -385,6 +396,7 @@ DECLARE
 BEGIN
     SELECT * INTO outcome FROM strait.publish(follower, command);
     command = outcome.command;
+    PERFORM strait.rewatch(follower.owner, outcome.followed);
     command.facts = command.facts || jsonb_build_object(
         'partial', NOT follower.whole,
         'incomplete', NOT outcome.followed @> command.tables,
@@ -480,7 +492,8 @@ BEGIN
         JOIN pg_namespace n ON n.nspname = d.names[1]
         JOIN pg_class c ON c.relnamespace = n.oid AND c.relkind = 'r'
          AND CASE d.type WHEN 'index' THEN c.relreplident = 'i' ELSE c.relname = d.names[2] END
-        WHERE command.tag = 'DROP' AND d.type IN ('table column', 'table constraint', 'index'));
+        WHERE command.tag = 'DROP' AND (d.type IN ('table column', 'table constraint', 'index') OR
+                                        d.type = 'trigger' AND d.names[3] ~ '^strait_stamp'));
     IF tag = 'ALTER TABLE' AND command.query ~* '\mreplica\s+identity\s+full\M' THEN
         DELETE FROM strait.identities WHERE relation = command.tables[1];
     END IF;

@@ -162,7 +162,7 @@ static bool wait_for_writers(struct copier *copier, const struct pending_load *l
             "   AND ($3 OR pid IS NOT NULL AND NOT EXISTS (SELECT FROM pg_stat_get_activity(l.pid)"
             "                                     WHERE starts_with(state, 'idle in transaction')))",
             number_text(load->oid).text, writers,
-            load->reason == LOAD_ADDED || load->reason == LOAD_AGAIN ? "t" : "f");
+            load->reason != LOAD_FIRST && load->reason != LOAD_RELOAD ? "t" : "f");
         if (left == NULL)
             return false;
         bool waiting = result_text(left, 0, "writers")[0] != '\0';
@@ -238,7 +238,7 @@ static bool lead(struct copier *copier, const struct pending_load *load, struct 
     const char *snapshot = "";
     if (present) {
         if ((load->reason != LOAD_FIRST &&
-             !survey_publish(connection, copier->board->job->source, load->oid, error)) ||
+             !survey_publish(copier->board, connection, load->oid, error)) ||
             !post_note(copier, load, PARCEL_NOTES,
                        note_make(NOTE_LOAD_BEGIN, &table,
                                  &(struct token){"id", number_text(load->oid).text}, 1),

@@ -300,6 +300,15 @@ json_t *loader_answer(struct loader *loader, json_t *request, struct error *erro
                      "tables", names);
 }
 
+/* A backlog may hold DDL that a plan has to follow, so the surveys post that one. A gap is found
+ * only where no DDL is captured, and its plan keeps the changes behind the gap from the target. */
+static bool plans_at_once(const struct board *board) {
+    bool gap = false;
+    for (size_t i = 0; i < board->state.load_count; i++)
+        gap |= board->state.loads[i].reason == LOAD_GAP;
+    return gap || board->state.schema_pending || !board->job->source->ddl.enabled;
+}
+
 struct loader *loader_open(const struct capture_job *job, struct connection *connection,
                            struct source_state *state, struct error *error) {
     struct loader *loader = memory_zeroed(1, sizeof *loader);
@@ -308,11 +317,10 @@ struct loader *loader_open(const struct capture_job *job, struct connection *con
     counters_reset_load(job->counters);
     pthread_mutex_init(&loader->surveying, NULL);
     struct parcel *plan = NULL;
-    /* A backlog may hold DDL that a later plan has to follow, so the surveys post that one. */
-    bool plan_now = board->state.schema_pending || !job->source->ddl.enabled;
-    if ((!board->state.schema_pending &&
-         !survey_source(board, connection, &loader->fingerprint, error)) ||
-        (plan_now && !survey_plan(board, connection, &plan, error))) {
+    bool surveyed = board->state.schema_pending ||
+                    survey_source(board, connection, &loader->fingerprint, error);
+    bool plan_now = plans_at_once(board);
+    if (!surveyed || (plan_now && !survey_plan(board, connection, &plan, error))) {
         parcel_free(plan);
         loader_close(loader);
         return NULL;

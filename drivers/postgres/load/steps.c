@@ -2,6 +2,7 @@
 
 #include "dataplane/trail/note.h"
 #include "drivers/postgres/capture/tables.h"
+#include "drivers/postgres/peers/watch.h"
 #include "drivers/postgres/sql.h"
 
 struct node {
@@ -225,6 +226,22 @@ static void add_mirror(struct parcel *parcel, const struct graph *graph, const s
     add_step(parcel, graph, node, sql, true);
 }
 
+/* On a peer, a table is held by the transaction that makes it. */
+static char *creation_sql(const struct graph *graph, const struct node *node) {
+    const struct source_table *table =
+        is_loaded(graph, node) ? map_find(graph->loaded, &node->entry->oid, sizeof(Oid)) : NULL;
+    AUTO_FREE char *hold =
+        table != NULL && table->peer != NULL ? watch_hold_sql(&table->table) : NULL;
+    return memory_printf("%s%s%s", node->entry->create,
+                         node->attachment != NULL ? node->attachment->entry->create : "",
+                         hold != NULL ? hold : "");
+}
+
+void steps_add_statement(struct parcel *parcel, const char *label, const char *sql) {
+    struct dump_entry entry = {.kind = label, .schema = "", .name = ""};
+    add_step(parcel, &(struct graph){0}, &(struct node){.entry = &entry}, sql, false);
+}
+
 void steps_add(struct parcel *parcel, const struct dump *dump, const struct map *loaded,
                const struct map *published, const struct selection *whole) {
     AUTO_FREE struct node *nodes = memory_zeroed(dump->count, sizeof *nodes);
@@ -249,9 +266,7 @@ void steps_add(struct parcel *parcel, const struct dump *dump, const struct map 
     for (const struct node *node = nodes; node < nodes + dump->count; node++) {
         if (!node->wanted || is_left_out(node) || is_kind(node, "TABLE ATTACH"))
             continue;
-        AUTO_FREE char *sql =
-            memory_printf("%s%s", node->entry->create,
-                          node->attachment != NULL ? node->attachment->entry->create : "");
+        AUTO_FREE char *sql = creation_sql(&graph, node);
         if (IS_ANY(node, "ACL", "DEFAULT ACL"))
             add_grants(parcel, &graph, node);
         else

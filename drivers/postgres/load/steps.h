@@ -10,3 +10,5 @@
  * The other tables in `published` are taken to be on the target. */
 void steps_add(struct parcel *parcel, const struct dump *dump, const struct map *loaded,
                const struct map *published, const struct selection *whole);
+/* Adds a step that comes before the rows. */
+void steps_add_statement(struct parcel *parcel, const char *label, const char *sql);

@@ -6,13 +6,29 @@
 #include "drivers/postgres/capture/continuity.h"
 #include "drivers/postgres/capture/setup.h"
 #include "drivers/postgres/load/steps.h"
+#include "drivers/postgres/peers/watch.h"
+
+/* What one look at the tables has come to. */
+struct look {
+    bool starting;
+    bool changed;    /* the state */
+    bool unfinished; /* so the next look is due even if the catalog stays as it is */
+};
+
+static bool copies_schema(const struct capture_job *job) {
+    return job->load.enabled || job->source->peering.first != NULL;
+}
+
+static bool is_reload(enum load_reason reason) {
+    return reason == LOAD_RELOAD || reason == LOAD_GAP;
+}
 
 /* False if the table is waiting already. */
 static bool add_load(struct board *board, const struct source_table *table,
                      enum load_reason reason) {
     pthread_mutex_lock(&board->lock);
     struct pending_load *known = board_find(board, table->oid);
-    bool fresh = known == NULL || (reason == LOAD_RELOAD && known->ended && !known->interrupted);
+    bool fresh = known == NULL || (is_reload(reason) && known->ended && !known->interrupted);
     if (fresh && known != NULL)
         *known = board->state.loads[--board->state.load_count];
     if (fresh)
@@ -28,14 +44,62 @@ static bool save(struct board *board, struct error *error) {
     return saved;
 }
 
+static bool has_gap(struct board *board, const struct source_table *table) {
+    pthread_mutex_lock(&board->lock);
+    bool gap = source_state_has_gap(&board->state, table);
+    pthread_mutex_unlock(&board->lock);
+    return gap;
+}
+
+static bool note_entry(struct board *board, const struct source_table *table) {
+    pthread_mutex_lock(&board->lock);
+    bool changed = source_state_note_entry(&board->state, table);
+    pthread_mutex_unlock(&board->lock);
+    return changed;
+}
+
+/* A load that is under way may have its snapshot already, so the gap is dealt with after it. */
+static void check_entry(struct board *board, const struct source_table *table, struct look *look) {
+    bool gap = has_gap(board, table);
+    if (gap && !add_load(board, table, LOAD_GAP)) {
+        look->unfinished = true;
+        return;
+    }
+    if (gap)
+        log_warning(EVENT_SOURCE,
+                    "%s.%s was out of the publication for a while, and will be reloaded",
+                    table->table.schema, table->table.name);
+    look->changed |= note_entry(board, table);
+}
+
+/* A peer's Replicat has made or loaded the table, so the others have its rows. It is not opened
+ * while the Extract starts, since a first start that fails drops the slot. */
+static bool open_held(struct board *board, struct connection *connection,
+                      const struct source_table *table, struct look *look, struct error *error) {
+    bool may = false;
+    if (!look->starting && !watch_may_open(connection, table, &may, error))
+        return false;
+    look->unfinished |= !may;
+    if (!may)
+        return true;
+    if (source_table_is_wanted(table) &&
+        !(table->published ? source_identify(connection, table, error)
+                           : survey_publish(board, connection, table->oid, error)))
+        return false;
+    return watch_open(connection, table, error);
+}
+
 static bool survey_table(struct board *board, struct connection *connection,
-                         const struct source_table *table, bool starting, bool *changed,
-                         struct error *error) {
+                         const struct source_table *table, struct look *look, struct error *error) {
     const struct capture_job *job = board->job;
     bool wanted = source_table_is_wanted(table), fresh = table->oid > board->state.horizon;
+    if (table->held)
+        return open_held(board, connection, table, look, error);
+    if (table->published && wanted)
+        check_entry(board, table, look);
     if (table->published)
         return wanted ? source_identify(connection, table, error)
-                      : !starting || source_unpublish(connection, job->source, table, error);
+                      : !look->starting || source_unpublish(connection, job->source, table, error);
     if (!table->selected)
         return true;
 
@@ -52,35 +116,35 @@ static bool survey_table(struct board *board, struct connection *connection,
     if (!source_identify(connection, table, error))
         return false;
     /* Without INITIALLOAD, a table that an administrator has added is theirs to instantiate. */
-    if (starting && !fresh && !job->load.enabled)
-        return source_publish(connection, job->source, &table, 1, error);
+    if (look->starting && !fresh && !copies_schema(job) && !has_gap(board, table))
+        return survey_publish(board, connection, table->oid, error);
     if (add_load(board, table, LOAD_ADDED)) {
         log_info(EVENT_LOAD, "%s.%s is new, and will be loaded", table->table.schema,
                  table->table.name);
-        *changed = true;
+        look->changed = true;
     }
     return true;
 }
 
-static bool survey_tables(struct board *board, struct connection *connection, bool starting,
+static bool survey_tables(struct board *board, struct connection *connection, struct look *look,
                           struct error *error) {
     AUTO_TABLES tables = {0};
     if (!source_tables_list(connection, board->job->source, &tables, error))
         return false;
     Oid horizon = board->state.horizon;
-    bool changed = false;
     for (size_t i = 0; i < tables.count; i++) {
         /* One that has just been dropped or renamed shows in the next survey. */
-        if (!survey_table(board, connection, &tables.items[i], starting, &changed, error) &&
+        if (!survey_table(board, connection, &tables.items[i], look, error) &&
             !error_has_state(error, "42P01"))
             return false;
         horizon = MAX(horizon, tables.items[i].oid);
     }
     pthread_mutex_lock(&board->lock);
-    changed |= board->state.horizon != horizon;
+    look->changed |= source_state_keep_entries(&board->state, &tables);
+    look->changed |= board->state.horizon != horizon;
     board->state.horizon = horizon;
     pthread_mutex_unlock(&board->lock);
-    return !changed || save(board, error);
+    return !look->changed || save(board, error);
 }
 
 bool survey_source(struct board *board, struct connection *connection, int64_t *fingerprint,
@@ -97,7 +161,9 @@ bool survey_source(struct board *board, struct connection *connection, int64_t *
                          "         WHERE slot_name = $1) AS held,"
                          "  (SELECT sum(abs(hashint8(xmin::text::int8)::int8)) FROM pg_class"
                          "    WHERE relkind IN ('r', 'i') AND relpersistence <> 't')"
-                         "  + (SELECT count(*) FROM pg_publication_rel) AS fingerprint",
+                         "  + (SELECT coalesce(sum(oid::int8), 0) FROM pg_publication_rel)"
+                         "  + (SELECT coalesce(sum(xmin::text::int8), 0) FROM pg_trigger"
+                         "      WHERE tgname = '" STAMP_TRIGGER "') AS fingerprint",
                          owner_name(source).text);
     if (now == NULL)
         return false;
@@ -105,11 +171,12 @@ bool survey_source(struct board *board, struct connection *connection, int64_t *
                             clock_wall());
     counters_set(board->job->counters, COUNTER_SOURCE_HELD,
                  (uint64_t)result_number(now, 0, "held"));
+    struct look look = {.starting = *fingerprint == 0};
     if (result_number(now, 0, "fingerprint") != *fingerprint &&
-        !survey_tables(board, connection, *fingerprint == 0, error))
+        !survey_tables(board, connection, &look, error))
         return false;
-    *fingerprint = result_number(now, 0, "fingerprint");
-    return true;
+    *fingerprint = look.unfinished ? -1 : result_number(now, 0, "fingerprint");
+    return !source->peering.latest_wins || watch_tend(connection, source, error);
 }
 
 /* A load that has begun may have reached the target already, so it cannot stand for a new one. */
@@ -152,15 +219,19 @@ bool survey_reload(struct board *board, struct connection *connection,
     return error_hint(error, "check the name; one with capital letters needs double quotes");
 }
 
-bool survey_publish(struct connection *connection, const struct endpoint *source, Oid oid,
+bool survey_publish(struct board *board, struct connection *connection, Oid oid,
                     struct error *error) {
+    const struct endpoint *source = board->job->source;
     AUTO_TABLES tables = {0};
     if (!source_tables_find(connection, source, oid, &tables, error))
         return false;
     const struct source_table *table = tables.items;
-    return tables.count == 0 || table->published ||
-           (source_identify(connection, table, error) &&
-            source_publish(connection, source, &table, 1, error));
+    if (tables.count == 0 || table->published)
+        return true;
+    return source_identify(connection, table, error) &&
+           source_publish(connection, source, &table, 1, error) &&
+           source_tables_find(connection, source, oid, &tables, error) &&
+           (tables.count == 0 || !note_entry(board, tables.items) || save(board, error));
 }
 
 static bool measure(struct board *board, struct connection *connection, struct error *error) {
@@ -200,7 +271,7 @@ static bool measure(struct board *board, struct connection *connection, struct e
 
 void survey_add_plan(struct parcel *plan, const struct pending_load *load,
                      const struct table *names) {
-    static const char *const reasons[] = {"first", "added", "reload", "again"};
+    static const char *const reasons[] = {"first", "added", "reload", "again", "reload"};
     struct number_text id = number_text(load->oid), bytes = number_text(load->bytes);
     struct token tokens[] = {
         {"id", id.text}, {"reason", reasons[load->reason]}, {"bytes", bytes.text}};
@@ -242,7 +313,7 @@ static void plan_tables(struct board *board, const struct source_tables *tables,
         if (table == NULL)
             continue;
         survey_add_plan(plan, load, &table->table);
-        if (load->reason != LOAD_RELOAD)
+        if (!is_reload(load->reason))
             map_put(created, &table->oid, sizeof(Oid), table);
     }
     pthread_mutex_unlock(&board->lock);
@@ -271,7 +342,7 @@ bool survey_plan(struct board *board, struct connection *connection, struct parc
     *plan = parcel_new(PARCEL_PLAN);
     plan_tables(board, &tables, *plan, &created);
     CLEANUP(dump_free) struct dump dump = {0};
-    if (job->load.enabled && (whole || created.count > 0) &&
+    if (copies_schema(job) && (whole || created.count > 0) &&
         !(find_given_identities(connection, &created, error) &&
           dump_take(connection, job->load.dump_program, PQgetvalue(snapshot, 0, 0), &dump, error)))
         return false;
@@ -280,5 +351,11 @@ bool survey_plan(struct board *board, struct connection *connection, struct parc
         if (tables.items[i].published)
             map_put(&published, &tables.items[i].oid, sizeof(Oid), &tables.items[i]);
     steps_add(*plan, &dump, &created, &published, whole ? &job->source->selection : NULL);
+    if (job->source->peering.count > 0 && dump.count > 0) {
+        AUTO_FREE char *strides = watch_strides_sql(connection, error);
+        if (strides == NULL)
+            return false;
+        steps_add_statement(*plan, "the shares of sequences", strides);
+    }
     return connection_run(connection, error, "COMMIT");
 }

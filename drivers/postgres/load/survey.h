@@ -19,5 +19,5 @@ bool survey_plan(struct board *board, struct connection *connection, struct parc
 void survey_add_plan(struct parcel *plan, const struct pending_load *load,
                      const struct table *names);
 /* Publishes a table unless it is published. Any thread may call it. */
-bool survey_publish(struct connection *connection, const struct endpoint *source, Oid oid,
+bool survey_publish(struct board *board, struct connection *connection, Oid oid,
                     struct error *error);

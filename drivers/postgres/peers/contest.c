@@ -1,7 +1,9 @@
 #include "drivers/postgres/peers/contest.h"
 
 #include "dataplane/base/clock.h"
+#include "dataplane/trail/note.h"
 #include "drivers/contest_sql.h"
+#include "drivers/postgres/peers/watch.h"
 #include "drivers/postgres/sql.h"
 
 #define TOMBSTONE_RETENTION "7 days"
@@ -39,6 +41,15 @@ void contest_reset(struct contest *contest) {
     contest->entrants = NULL;
     contest->entrant_count = 0;
     contest->stamped = false;
+}
+
+void contest_heed(struct script *script, const struct record *note) {
+    const char *reason = record_token(note, "reason");
+    if (!note_is(note, NOTE_LOAD_PLAN) || note->table == NULL ||
+        (strcmp(reason, "first") != 0 && strcmp(reason, "added") != 0))
+        return;
+    AUTO_FREE char *sql = watch_hold_sql(note->table);
+    script_add_sql(script, sql, NULL, 0);
 }
 
 void contest_add_stamp(struct contest *contest, const struct record *note) {

@@ -23,6 +23,8 @@ void contest_free(struct contest *contest);
 /* Forgets what is undecided, after a rollback. */
 void contest_reset(struct contest *contest);
 
+/* Adds what a note other than a stamp calls for, before the note itself is acted on. */
+void contest_heed(struct script *script, const struct record *note);
 void contest_add_stamp(struct contest *contest, const struct record *note);
 /* Changes with whole rows. A delete takes their old rows, and the others their new ones. */
 void contest_add_rows(struct contest *contest, const struct route *route,

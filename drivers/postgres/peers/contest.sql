@@ -36,7 +36,7 @@ BEGIN
             FROM unnest(names) AS name);
 END $$;
 
--- The primary key's columns, and the condition that `t` and `strait_row` agree on them.
+-- The key's columns, and the condition that `t` and `strait_row` agree on them.
 CREATE FUNCTION pg_temp.key_of(target oid, OUT names text[], OUT matches text)
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -46,7 +46,7 @@ BEGIN
     INTO names, matches
     FROM pg_index i, unnest(i.indkey[:i.indnkeyatts - 1], i.indclass::oid[]) AS k (number, class),
          pg_attribute a, pg_opclass c
-    WHERE i.indrelid = target AND i.indisprimary AND a.attrelid = target AND a.attnum = k.number
+    WHERE i.indexrelid = strait.key_index(target) AND a.attrelid = target AND a.attnum = k.number
       AND c.oid = k.class;
 END $$;
 

@@ -2,6 +2,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+#include "drivers/postgres/peers/watch.h"
 #include "drivers/postgres/sql.h"
 
 #define DEFAULT_TAG "00"
@@ -106,7 +107,8 @@ bool origin_open(struct origin *origin, struct connection *connection,
                  const struct endpoint *target, struct error *error) {
     *origin = (struct origin){.target = target, .connection = connection};
     char path[ORIGIN_NAME_SIZE];
-    return find_direct_path(connection, target, path, error) &&
+    return watch_exempt(connection, target, error) &&
+           find_direct_path(connection, target, path, error) &&
            (path[0] == '\0' ||
             (origin_sweep(connection, target, error) && origin_switch(origin, path, error)));
 }
@@ -182,7 +184,7 @@ bool origin_lend(struct connection *connection, const struct endpoint *target,
                  struct error *error) {
     bool captured;
     char path[ORIGIN_NAME_SIZE] = "";
-    if (!is_captured(connection, &captured, error) ||
+    if (!watch_exempt(connection, target, error) || !is_captured(connection, &captured, error) ||
         (captured && !find_direct_path(connection, target, path, error)))
         return false;
     if (path[0] == '\0')

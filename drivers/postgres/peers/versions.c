@@ -2,44 +2,29 @@
 
 #include "dataplane/trail/note.h"
 #include "drivers/postgres/sql.h"
+#include "drivers/strides_sql.h"
 #include "drivers/versions_sql.h"
+#include "drivers/watch_sql.h"
 
 bool versions_join(struct connection *connection, const struct endpoint *endpoint,
                    struct error *error) {
     if (schema_begin(connection, error) &&
         connection_run(connection, error, "SET LOCAL strait.busy = on") &&
-        schema_install(connection, "peers", VERSIONS_SQL, error) &&
+        schema_install(connection, "peers", VERSIONS_SQL STRIDES_SQL WATCH_SQL, error) &&
         connection_run(connection, error,
-                       "INSERT INTO strait.peers VALUES ($1, nullif($2::int, 0))"
+                       "INSERT INTO strait.peers VALUES ($1, nullif($2::int, 0), $3)"
                        " ON CONFLICT DO NOTHING",
-                       owner_name(endpoint).text, number_text(endpoint->peering.place).text) &&
+                       owner_name(endpoint).text, number_text(endpoint->peering.place).text,
+                       number_text(endpoint->peering.count).text) &&
         connection_run(connection, error, "COMMIT"))
         return true;
     connection_roll_back(connection);
     return error_wrap(error, "cannot set up two-way replication in the schema strait");
 }
 
-/* The first peer's sequences are shared out before they are copied, so only it knows their step.
- * The answer stays in a setting of the session, for versions_watch. */
-static bool ask_first_peer(struct connection *connection, const char *conninfo,
-                           struct error *error) {
-    AUTO_CONNECTION *first = connection_open(conninfo, CONNECTION_SOURCE, connection->stop, error);
-    if (first == NULL)
-        return false;
-    AUTO_RESULT *known =
-        connection_query(first, error,
-                         "SELECT jsonb_object_agg(sequence, jsonb_build_array(unit, start,"
-                         "  coalesce(pg_sequence_last_value(sequence), passed))) AS known"
-                         " FROM strait.strides JOIN pg_sequence ON seqrelid = sequence");
-    return known != NULL &&
-           connection_run(connection, error, "SELECT set_config('strait.known', $1, false)",
-                          result_text(known, 0, "known"));
-}
-
 bool versions_publish(struct connection *connection, const struct endpoint *source,
                       struct error *error) {
-    const struct peering *peering = &source->peering;
-    if (!peering->latest_wins)
+    if (!source->peering.latest_wins)
         return true;
     if (!versions_join(connection, source, error))
         return false;
@@ -52,40 +37,26 @@ bool versions_publish(struct connection *connection, const struct endpoint *sour
                             PQdb(connection->pg));
     AUTO_FREE char *sql =
         sql_make("ALTER PUBLICATION %s ADD TABLE strait.versions", owner_name(source).text);
-    return sharers != NULL && connection_run(connection, error, sql) &&
-           (peering->first_connection == NULL ||
-            ask_first_peer(connection, peering->first_connection, error));
+    return sharers != NULL && connection_run(connection, error, sql);
 }
 
-bool versions_watch(struct connection *connection, const struct source_table *table,
-                    struct error *error) {
-    const struct peering *peering = table->unwatched;
-    const char *schema = table->table.schema, *name = table->table.name;
-    AUTO_BUFFER sql = {0};
-    sql_put(&sql,
-            "CREATE OR REPLACE TRIGGER " STAMP_TRIGGER
-            " AFTER INSERT OR UPDATE OR DELETE ON %T FOR EACH ROW EXECUTE FUNCTION strait.stamp();"
-            "CREATE OR REPLACE TRIGGER " STAMP_TRIGGER
-            "_all BEFORE TRUNCATE ON %T EXECUTE FUNCTION strait.stamp()",
-            schema, name, schema, name);
-    if (peering->count > 0)
-        sql_put(&sql,
-                "; SELECT strait.share_sequences(%u, %u, %u,"
-                "  nullif(current_setting('strait.known', true), '')::jsonb)",
-                (size_t)table->oid, (size_t)peering->place, (size_t)peering->count);
-    AUTO_FREE char *purpose = memory_printf("prepare %s.%s for two-way replication", schema, name);
-    return schema_run_briefly(connection, NULL, buffer_text(&sql), purpose, error);
-}
-
+/* One table at a time. CASCADE takes a trigger even from a table that the user does not own. */
 static const char undoing_sql[] =
-    "SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) AS sql"
-    " FROM pg_trigger WHERE tgfoid = 'strait.stamp'::regproc"
+    "SELECT format('DROP FUNCTION %s CASCADE', oid::regprocedure) AS sql FROM pg_proc"
+    " WHERE pronamespace = 'strait'::regnamespace AND proname ~ '^stamp_\\d+$'"
+    " UNION ALL SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass)"
+    " FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid AND pg_has_role(relowner, 'USAGE')"
+    " WHERE tgfoid IN ('strait.stamp_all'::regproc, 'strait.held'::regproc)"
     " UNION ALL SELECT format('SELECT strait.restore_sequence(%s)', sequence::oid)"
     " FROM strait.strides";
 
 static const char dropping_sql[] =
-    "DROP FUNCTION strait.stamp, strait.key_sql, strait.numbered, strait.stride,"
-    "  strait.share_sequences, strait.restore_sequence, strait.refuse;"
+    "DROP FUNCTION strait.stamp_all, strait.held, strait.hold_definitions CASCADE;"
+    "DROP FUNCTION strait.key_index, strait.key_hash, strait.key_sql, strait.refuse,"
+    "  strait.numbered, strait.stride, strait.strays, strait.share_sequences,"
+    "  strait.bequeath_strides, strait.inherit_strides, strait.restore_sequence,"
+    "  strait.attach, strait.is_armed, strait.is_held, strait.hold, strait.stamp_sql,"
+    "  strait.key_definition, strait.stamper_sql, strait.has_stamper, strait.watch;"
     "DROP TABLE strait.peers, strait.conflicts, strait.versions, strait.strides";
 
 bool versions_leave(struct connection *connection, const struct endpoint *endpoint,

@@ -1,0 +1,32 @@
+/* Keeps a peer's tables held or watched (watch.sql), so that every write to them is either refused
+ * or captured with a stamp. */
+#pragma once
+
+#include "drivers/postgres/capture/tables.h"
+
+#define STAMP_TRIGGER "strait_stamp"
+/* A condition on pg_trigger. Strait's own triggers do nothing to what a Replicat applies. */
+#define NOT_STAMP_TRIGGER "NOT starts_with(tgname, '" STAMP_TRIGGER "')"
+
+/* Makes a session of a Replicat with LATESTWINS known to the triggers. No transaction is open. */
+bool watch_exempt(struct connection *connection, const struct endpoint *target,
+                  struct error *error);
+/* A statement by which such a Replicat holds a table, or failing that its root. It does nothing in
+ * any other. The caller frees it. */
+char *watch_hold_sql(const struct table *table);
+/* Likewise, one by which it learns how the source's sequences were before they were shared out. */
+char *watch_strides_sql(struct connection *connection, struct error *error);
+
+/* The rest is for an Extract with LATESTWINS. */
+
+/* Gives a table its triggers, and shares out its sequences. */
+bool watch_table(struct connection *connection, const struct source_table *table,
+                 struct error *error);
+/* Whether a held table's load is over, with its constraints. */
+bool watch_may_open(struct connection *connection, const struct source_table *table, bool *may,
+                    struct error *error);
+/* Lets a held table take writes. If it is wanted, it has been published. */
+bool watch_open(struct connection *connection, const struct source_table *table,
+                struct error *error);
+/* Mends what has changed behind the event triggers' back, or in their absence. */
+bool watch_tend(struct connection *connection, const struct endpoint *source, struct error *error);
