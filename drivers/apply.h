@@ -6,6 +6,8 @@
 #include "dataplane/flow/mapper.h"
 #include "drivers/driver.h"
 
+#define APPLY_PARALLELISM_LIMIT 64
+
 /* Everything in it is borrowed until the apply is closed. */
 struct apply_job {
     const struct endpoint *target;
@@ -15,6 +17,7 @@ struct apply_job {
     bool row_by_row;
     bool commit_wait;        /* every commit waits for its flush, not just a few each second */
     bool expects_collisions; /* an inserted row may be there already, so a later delete must run */
+    int parallelism;         /* how many batches may be applied at once */
     int load_parallelism;
     struct counters *counters;
     const struct stop *stop;
@@ -32,6 +35,11 @@ struct apply_job {
 /* `batch_bytes`, or what has been tuned in its place. */
 static inline size_t apply_batch_limit(const struct apply_job *job) {
     return (size_t)counters_setting(job->counters, SETTING_BATCH, (int64_t)job->batch_bytes);
+}
+
+/* Each of these decides by what it finds on the target, and so needs all earlier changes there. */
+static inline bool apply_may_overlap(const struct apply_job *job) {
+    return !job->expects_collisions && !job->target->peering.latest_wins;
 }
 
 struct apply;

@@ -127,7 +127,9 @@ const struct keyword parameters[] = {
      .scopes = IN_REPLICAT, .syntax = "n",
      NEEDLESS("a transaction of any size is applied whole, in bounded memory")},
     {"APPLY_PARALLELISM", read_number, CONFIG(replicat.parallelism), 1, 64, .scopes = IN_REPLICAT,
-     .syntax = "n", NEEDLESS("changes are applied on one connection; @RANGE splits them")},
+     .syntax = "n",
+     .help = "Applies a backlog on n connections (1), and commits in source order; see "
+             "parallel-apply.md"},
     {"SPECIALRUN", read_flag, CONFIG(replicat.special_run), .scopes = IN_REPLICAT,
      .help = "Applies its input to the end, and stops"},
     {"REPERROR", read_error_rule, .scopes = IN_REPLICAT, .syntax = "(DEFAULT | code, action)",

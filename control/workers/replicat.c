@@ -6,6 +6,7 @@
 #include "control/workers/replicat_duties.h"
 #include "control/workers/tuning.h"
 #include "dataplane/base/clock.h"
+#include "dataplane/base/log.h"
 #include "dataplane/trail/feed.h"
 #include "drivers/apply.h"
 #include "drivers/cutover.h"
@@ -167,6 +168,7 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .row_by_row = config->row_by_row,
         .commit_wait = !config->commit_nowait,
         .expects_collisions = policy_is_tolerant(config),
+        .parallelism = (int)tuning_configured(SETTING_APPLIERS, worker->config),
         .load_parallelism = (int)tuning_configured(SETTING_WRITERS, worker->config),
         .counters = worker->counters,
         .stop = worker->stop,
@@ -175,6 +177,11 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .conflict_rules = policy_has_conflict_rules(config) ? conflict_rules : NULL,
         .applied = applied,
     };
+    if (counters_setting(job.counters, SETTING_APPLIERS, job.parallelism) > 1 &&
+        !apply_may_overlap(&job))
+        log_warning(EVENT_TARGET,
+                    "APPLY_PARALLELISM has no effect beside LATESTWINS, "
+                    "HANDLECOLLISIONS and its kin, or a REPERROR that does not abend");
     if (!replicat_reposition(worker, error) ||
         !home_read_checkpoint(worker->home, worker->group.name, &replicat->recorded, error))
         return false;

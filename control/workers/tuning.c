@@ -2,6 +2,7 @@
 
 #include "control/home/registry.h"
 #include "dataplane/port/waiter.h"
+#include "drivers/apply.h"
 #include "drivers/capture.h"
 
 #include <inttypes.h>
@@ -13,6 +14,8 @@
 const struct tunable tunables[SETTING_COUNT] = {
     [SETTING_BATCH] = {"batch_mb", CONFIG_REPLICAT, MIB, 1, 1024,
         "Megabytes of changes in one target transaction; more folds better, less commits sooner"},
+    [SETTING_APPLIERS] = {"apply_parallelism", CONFIG_REPLICAT, 1, 1, APPLY_PARALLELISM_LIMIT,
+        "Target connections that apply a backlog at once; commits stay in source order"},
     [SETTING_COMPRESSION] = {"compression_level", CONFIG_EXTRACT, 1, 1, 19,
         "The zstd level of new frames; higher saves disk and bandwidth, and costs CPU"},
     [SETTING_READERS] = {"read_parallelism", CONFIG_EXTRACT, 1, 1, 64,
@@ -38,6 +41,8 @@ int64_t tuning_configured(enum setting setting, const struct config *config) {
     switch (setting) {
     case SETTING_BATCH:
         return (int64_t)config->replicat.batch_bytes;
+    case SETTING_APPLIERS:
+        return MAX(config->replicat.parallelism, 1);
     case SETTING_COMPRESSION:
         return config->extract.compression;
     case SETTING_READERS:

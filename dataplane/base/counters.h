@@ -11,6 +11,7 @@
     X(CHANGE_BYTES, "change_bytes", true, "Bytes of change records, before compression")           \
     X(TRAIL_BYTES, "trail_bytes", true, "Trail bytes written, sent or read")                       \
     X(BATCHES, "batches", true, "Target transactions committed")                                   \
+    X(PARALLEL_BATCHES, "parallel_batches", true, "Those of them that APPLY_PARALLELISM has run")  \
     X(APPLIED_ROWS, "applied_rows", true, "Rows written to the target after folding")              \
     X(REPLAYS, "replays", true, "Batches rolled back and applied again in source order")           \
     X(SYNCS, "syncs", true, "Trail fsync calls")                                                   \
@@ -61,6 +62,7 @@ struct histogram_values {
 /* What `strait tune` can overrule while a group runs; control/workers/tuning.c declares them. */
 enum setting {
     SETTING_BATCH,
+    SETTING_APPLIERS,
     SETTING_COMPRESSION,
     SETTING_READERS,
     SETTING_WRITERS,

@@ -1,14 +1,13 @@
 #include "drivers/postgres/apply/batch.h"
 
-#include "dataplane/base/clock.h"
 #include "dataplane/trail/note.h"
 #include "drivers/postgres/apply/bound.h"
+#include "drivers/postgres/apply/footprints.h"
 #include "drivers/postgres/peers/resolve.h"
 #include "drivers/postgres/sql.h"
 
 /* A change larger than this is not worth another copy. */
 #define FOLD_SIZE_LIMIT (4 * MIB)
-#define CARE_TIME (250 * MILLISECOND)
 
 /* Changes to one table that have not been committed. */
 struct count {
@@ -21,13 +20,15 @@ struct count {
 
 struct batch {
     struct connection *connection;
-    struct executor *executor;
+    struct crew *crew;
     const struct apply_job *job;
     struct routes *routes;
     struct arena arena;
     struct script script;
     struct commands commands;
     struct contest contest;
+    struct footprints footprints;
+    size_t width;
     bool open; /* BEGIN is in a script */
 
     struct route **folding; /* may list a route twice */
@@ -46,12 +47,13 @@ struct batch {
     bool kept_scanning;
 };
 
-struct batch *batch_new(struct connection *connection, struct executor *executor,
+struct batch *batch_new(struct connection *connection, struct crew *crew,
                         const struct apply_job *job, bool replica) {
     struct batch *batch = memory_zeroed(1, sizeof *batch);
     batch->connection = connection;
-    batch->executor = executor;
+    batch->crew = crew;
     batch->job = job;
+    batch->width = 1;
     batch->routes = routes_new(job->catalog, replica);
     batch->commands = (struct commands){
         .script = &batch->script, .routes = batch->routes, .arena = &batch->arena};
@@ -67,6 +69,7 @@ void batch_free(struct batch *batch) {
     routes_free(batch->routes);
     script_free(&batch->script);
     contest_free(&batch->contest);
+    footprints_free(&batch->footprints);
     arena_free(&batch->arena);
     free(batch->folding);
     free(batch->truncated);
@@ -82,19 +85,59 @@ struct script *batch_script(struct batch *batch) {
     return &batch->script;
 }
 
+void batch_set_width(struct batch *batch, size_t width) {
+    if (!batch->open)
+        batch->width = width;
+}
+
+size_t batch_width(const struct batch *batch) {
+    return batch->width;
+}
+
+void batch_go_alone(struct batch *batch) {
+    batch->width = 1;
+}
+
 struct route *batch_route(struct batch *batch, const struct table *table, struct error *error) {
     struct route *route = routes_known(batch->routes, table);
     if (route != NULL)
         return route;
-    if (!executor_wait(batch->executor, error) ||
+    if (!crew_wait(batch->crew, error) ||
         !connection_set_encoding(batch->connection, table->encoding, error))
         return NULL;
     return routes_look_up(batch->routes, batch->connection, table, error);
 }
 
+static struct footprints *footprints_of(struct batch *batch) {
+    batch->footprints.standing = crew_standing(batch->crew, batch->width);
+    return &batch->footprints;
+}
+
+static void add_fold(struct batch *batch, struct route *route) {
+    struct net_changes net = fold_take(&route->fold, &batch->arena);
+    if (batch->width > 1) {
+        struct net_changes late =
+            footprints_add_net(footprints_of(batch), route, &net, &batch->arena);
+        commands_set_early(&batch->commands, true);
+        commands_add_net(&batch->commands, route, net);
+        commands_set_early(&batch->commands, false);
+        net = late;
+    }
+    commands_add_net(&batch->commands, route, net);
+}
+
+static void add_unfolded(struct batch *batch, struct route *route, const struct record *change,
+                         const struct mark *start) {
+    commands_set_early(&batch->commands,
+                       batch->width > 1 &&
+                           !footprints_add_change(footprints_of(batch), route, change));
+    commands_add_change(&batch->commands, route, change, start);
+    commands_set_early(&batch->commands, false);
+}
+
 static void flush_destination(struct batch *batch, struct destination *destination) {
     if (destination->folding != NULL)
-        commands_add_fold(&batch->commands, destination->folding);
+        add_fold(batch, destination->folding);
     destination->folding = NULL;
 }
 
@@ -165,26 +208,15 @@ static void count_change(struct batch *batch, const struct record *change) {
     batch->rows++;
 }
 
-void batch_take_care(struct destination *destination, struct trail_position through) {
-    destination->careful = true;
-    destination->careful_through = through;
-    /* Where folding fails again and again, each attempt only wastes a batch. */
-    destination->careful_until = clock_steady() + (CARE_TIME << MIN(destination->failures, 8));
-    destination->failures++;
-}
-
 static bool is_large(const struct record *change) {
     return record_size(change) > FOLD_SIZE_LIMIT;
 }
 
 static bool may_fold(const struct batch *batch, const struct route *route,
                      const struct record *change, const struct mark *start) {
-    struct destination *destination = route->destination;
-    if (destination->careful)
-        destination->careful =
-            trail_position_compare(start->trail, destination->careful_through) <= 0 ||
-            clock_steady() < destination->careful_until;
-    return !batch->job->row_by_row && !route->triggers && !destination->careful &&
+    struct care *care = &route->destination->care;
+    return !batch->job->row_by_row && !route->triggers &&
+           !(care->taken && care_lasts(care, start->trail)) &&
            !change_alters_fixed(route, change) && !is_large(change);
 }
 
@@ -204,6 +236,7 @@ static bool add_resolved(struct batch *batch, struct route *route,
         resolve_statement(batch->routes, route, rules, change->kind, error);
     if (statement == NULL)
         return false;
+    batch_go_alone(batch);
     if (route->triggers)
         flush_folds(batch);
     flush_destination(batch, route->destination);
@@ -218,6 +251,8 @@ bool batch_add(struct batch *batch, const struct record *change, const struct ma
         return false;
     batch_script(batch);
     count_change(batch, change);
+    if (route->triggers || change->kind == RECORD_TRUNCATE)
+        batch_go_alone(batch);
     if (change->kind == RECORD_TRUNCATE) {
         flush_destination(batch, route->destination);
         if (route->triggers)
@@ -252,7 +287,7 @@ bool batch_add(struct batch *batch, const struct record *change, const struct ma
     if (route->triggers)
         flush_folds(batch);
     flush_destination(batch, destination);
-    commands_add_change(&batch->commands, route, change, start);
+    add_unfolded(batch, route, change, start);
     return true;
 }
 
@@ -311,12 +346,13 @@ static bool flush(struct batch *batch, struct error *error) {
 }
 
 bool batch_send(struct batch *batch, struct error *error) {
+    batch_go_alone(batch);
     return flush(batch, error) &&
-           (batch->script.first == NULL || executor_start(batch->executor, &batch->script, error));
+           (batch->script.first == NULL || crew_start(batch->crew, &batch->script, 1, error));
 }
 
 bool batch_settle(struct batch *batch, struct error *error) {
-    return batch_send(batch, error) && executor_wait(batch->executor, error);
+    return batch_send(batch, error) && crew_wait(batch->crew, error);
 }
 
 bool batch_start_attempt(struct batch *batch, struct error *error) {
@@ -338,10 +374,10 @@ bool batch_end_attempt(struct batch *batch, bool keep, struct error *error) {
         return true;
     }
     /* Whatever failed on the server came before the caller's own reason. */
-    executor_wait(batch->executor, error);
+    crew_wait(batch->crew, error);
     flush_folds(batch);
     script_reset(&batch->script);
-    executor_recover(batch->executor);
+    crew_recover(batch->crew);
     for (size_t i = 0; i < batch->counted_count; i++) {
         struct count *count = &batch->counts[batch->counted[i]];
         memcpy(count->changes, count->kept, sizeof count->kept);
@@ -372,17 +408,21 @@ static void end_batch(struct batch *batch) {
     script->rows = batch->rows;
     batch->counted_count = batch->transactions = batch->rows = batch->ended_rows = 0;
     batch->open = batch->commands.scanning = false;
+    batch_go_alone(batch);
 }
 
 bool batch_commit(struct batch *batch, const struct mark *mark, bool loading, struct error *error) {
+    if (loading || batch->rows == 0)
+        batch_go_alone(batch);
     if (!flush(batch, error))
         return false;
+    size_t width = batch->width;
     contest_decide(&batch->contest);
     end_batch(batch);
     batch->script.commits = true;
     batch->script.mark = *mark;
     batch->script.loading = loading;
-    return executor_start(batch->executor, &batch->script, error);
+    return crew_start(batch->crew, &batch->script, width, error);
 }
 
 bool batch_roll_back(struct batch *batch, struct error *error) {
@@ -391,13 +431,13 @@ bool batch_roll_back(struct batch *batch, struct error *error) {
     batch->folding_count = batch->truncated_count = 0;
     contest_reset(&batch->contest);
     arena_reset(&batch->arena);
-    executor_recover(batch->executor);
+    crew_recover(batch->crew);
     connection_roll_back(batch->connection);
     return batch_forget_routes(batch, error);
 }
 
 bool batch_forget_routes(struct batch *batch, struct error *error) {
-    if (!executor_deallocate(batch->executor, error))
+    if (!crew_deallocate(batch->crew, error))
         return false;
     routes_forget(batch->routes);
     return true;

@@ -1,16 +1,24 @@
 /* The target transaction being built: changes go into their routes' folds, folds into a script,
- * and scripts to the executor. */
+ * and scripts to the crew. */
 #pragma once
 
 #include "drivers/postgres/apply/commands.h"
-#include "drivers/postgres/apply/executor.h"
+#include "drivers/postgres/apply/crew.h"
 
 struct batch;
 
-struct batch *batch_new(struct connection *connection, struct executor *executor,
+struct batch *batch_new(struct connection *connection, struct crew *crew,
                         const struct apply_job *job, bool replica);
-/* The executor must be idle. */
+/* The crew must be idle. */
 void batch_free(struct batch *batch);
+
+/* Before a source transaction: how many batches may run at once. It counts if the batch is empty.
+ */
+void batch_set_width(struct batch *batch, size_t width);
+/* The same for this batch, which is 1 once it holds or has done something that needs all before it
+ * to be committed. */
+size_t batch_width(const struct batch *batch);
+void batch_go_alone(struct batch *batch);
 
 /* An insert, update, delete or truncate of the transaction that starts at `start`. */
 bool batch_add(struct batch *batch, const struct record *change, const struct mark *start,
@@ -35,16 +43,14 @@ size_t batch_size(const struct batch *batch);
 bool batch_send(struct batch *batch, struct error *error);
 /* Sends and waits. The caller may then use the connection, inside the transaction. */
 bool batch_settle(struct batch *batch, struct error *error);
-/* Starts all that it holds, and then the commit. */
+/* Starts all that it holds, and then the commit; beside earlier batches if it may. */
 bool batch_commit(struct batch *batch, const struct mark *mark, bool loading, struct error *error);
 /* What is added between these two is applied under a savepoint; see apply_driver. */
 bool batch_start_attempt(struct batch *batch, struct error *error);
 bool batch_end_attempt(struct batch *batch, bool keep, struct error *error);
-/* Drops all since the last commit. The executor must be idle. */
+/* Drops all since the last commit. The crew must be idle. */
 bool batch_roll_back(struct batch *batch, struct error *error);
 /* After the target's catalog has changed, when the batch holds no changes. */
 bool batch_forget_routes(struct batch *batch, struct error *error);
 /* The same for one table, after its indexes have changed. */
 void batch_forget_table(struct batch *batch, const struct table *table);
-/* The table's changes go row by row until after `through`, and for a while. */
-void batch_take_care(struct destination *destination, struct trail_position through);

@@ -1,5 +1,6 @@
 #include "drivers/postgres/apply/check.h"
 
+#include "dataplane/base/request.h"
 #include "dataplane/flow/mapper.h"
 #include "drivers/postgres/apply/ledger.h"
 #include "drivers/postgres/checks.h"
@@ -177,4 +178,18 @@ bool target_check(const struct endpoint *target, const char *manifest, struct fi
         if (!check_table(connection, target, tables, row, findings, error))
             return false;
     return tables != NULL;
+}
+
+json_t *target_answer(const struct endpoint *target, json_t *request, struct error *error) {
+    if (strcmp(request_name(request), "target.check") != 0) {
+        error_set(error, ERROR_FAILED, "a Replicat does not answer \"%s\"", request_name(request));
+        return NULL;
+    }
+    CLEANUP(findings_free) struct findings findings = {0};
+    if (!target_check(target, request_member(request, "manifest"), &findings, error) ||
+        !findings_pass(&findings, error))
+        return NULL;
+    findings_log(&findings, EVENT_TARGET);
+    return json_pack("{s:s,s:o}", "instance", target->instance, "warnings",
+                     findings_encode(&findings));
 }

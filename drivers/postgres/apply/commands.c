@@ -130,8 +130,13 @@ static struct command *add_scan(struct commands *commands, struct route *route,
                            changes, count, updates);
 }
 
-void commands_add_fold(struct commands *commands, struct route *route) {
-    struct net_changes net = fold_take(&route->fold, commands->arena);
+void commands_set_early(struct commands *commands, bool early) {
+    if (commands->script->early != early)
+        plan_for(commands, false);
+    commands->script->early = early;
+}
+
+void commands_add_net(struct commands *commands, struct route *route, struct net_changes net) {
     if (commands_contest(commands, route)) {
         contest_add_rows(commands->contest, route, net.deletes, net.delete_count, RECORD_DELETE);
         contest_add_rows(commands->contest, route, net.updates, net.update_count, RECORD_UPDATE);

@@ -15,8 +15,10 @@ static inline bool commands_contest(const struct commands *commands, const struc
     return commands->contest != NULL && route->whole_rows;
 }
 
-/* Empties the route's fold. */
-void commands_add_fold(struct commands *commands, struct route *route);
+/* Whether the commands that follow are early. Neither kind counts on settings of the other. */
+void commands_set_early(struct commands *commands, bool early);
+/* What was taken from the route's fold. */
+void commands_add_net(struct commands *commands, struct route *route, struct net_changes net);
 /* One change, whose transaction starts at `start`. */
 void commands_add_change(struct commands *commands, struct route *route,
                          const struct record *change, const struct mark *start);

@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/socket.h>
 
 #define FLUSH_INTERVAL (200 * MILLISECOND)
 #define FLUSH_AFTER (64 * KIB)
@@ -16,6 +17,7 @@
 struct executor {
     struct connection *connection;
     const struct apply_job *job;
+    struct turns *turns;
     int bell;
     pthread_t thread;
     pthread_mutex_t lock;
@@ -27,9 +29,6 @@ struct executor {
     bool failed;
     struct error failure;
     struct blame blame;
-    struct mark committed;
-    bool unflushed;
-    int64_t flushed_at;
     struct map prepared; /* by name */
     struct arena names;
     int binary[PARAMETER_LIMIT];
@@ -128,33 +127,41 @@ static bool run_pipeline(struct executor *executor, struct command **next) {
 static bool commit(struct executor *executor) {
     const struct script *script = &executor->script;
     const struct apply_job *job = executor->job;
+    struct last_commit *last = &executor->turns->last;
+    if (script->turn != 0 && !turns_await(executor->turns, script->turn, &executor->failure))
+        return false;
     crash_point("replicat-before-commit");
     /* A commit that waits flushes those before it, and only such a commit is reported. */
-    executor->unflushed = !job->commit_wait && script->rows > 0 && !script->loading &&
-                          clock_steady() - executor->flushed_at < FLUSH_INTERVAL;
+    last->unflushed = !job->commit_wait && script->rows > 0 && !script->loading &&
+                      clock_steady() - last->flushed_at < FLUSH_INTERVAL;
     if (!connection_run(executor->connection, &executor->failure,
-                        executor->unflushed ? "SET LOCAL synchronous_commit = off; COMMIT"
-                                            : "COMMIT"))
+                        last->unflushed ? "SET LOCAL synchronous_commit = off; COMMIT" : "COMMIT"))
         return false;
     crash_point("replicat-after-commit");
-    executor->committed = script->mark;
+    last->mark = script->mark;
     for (size_t i = 0; i < script->tally_count; i++)
         atomic_fetch_add_explicit(script->tallies[i].counter, script->tallies[i].amount,
                                   memory_order_relaxed);
-    counters_add(job->counters, COUNTER_BATCHES, script->transactions > 0);
+    counters_add(job->counters, COUNTER_BATCHES, script->rows > 0);
+    counters_add(job->counters, COUNTER_PARALLEL_BATCHES, script->turn != 0);
     counters_add(job->counters, COUNTER_TRANSACTIONS, script->transactions);
     counters_add(job->counters, COUNTER_ROWS, script->rows);
     PROBE(batch_committed, script->rows, script->mark.time);
-    if (!executor->unflushed) {
-        executor->flushed_at = clock_steady();
+    if (!last->unflushed) {
+        last->flushed_at = clock_steady();
         job->applied(job->context, &script->mark, true, script->loading);
     }
     return true;
 }
 
 static bool run_script(struct executor *executor) {
+    const struct script *script = &executor->script;
     executor->blame = (struct blame){0};
-    for (struct command *command = executor->script.first; command != NULL;) {
+    if (script->turn != 0 &&
+        !(connection_run(executor->connection, &executor->failure, script->opening) &&
+          turns_take_seat(executor->turns, script->turn, &executor->failure)))
+        return false;
+    for (struct command *command = script->first; command != NULL;) {
         if (!command->copies) {
             if (!run_pipeline(executor, &command))
                 return false;
@@ -167,17 +174,24 @@ static bool run_script(struct executor *executor) {
             return false;
         }
     }
-    counters_add(executor->job->counters, COUNTER_APPLIED_ROWS, executor->script.applied_rows);
-    return !executor->script.commits || commit(executor);
+    counters_add(executor->job->counters, COUNTER_APPLIED_ROWS, script->applied_rows);
+    return !script->commits || commit(executor);
 }
 
-static bool run_timed(struct executor *executor) {
-    struct counters *counters = executor->job->counters;
-    int64_t started = clock_steady();
-    counters_set(counters, COUNTER_TARGET_SINCE, (uint64_t)clock_wall());
+/* Other batches are waiting on the target for this one's locks. */
+static void let_go(struct connection *connection) {
+    connection_roll_back(connection);
+    if (PQtransactionStatus(connection->pg) != PQTRANS_IDLE)
+        shutdown(PQsocket(connection->pg), SHUT_RDWR);
+}
+
+static bool run_in_turn(struct executor *executor) {
+    uint64_t turn = executor->script.turn;
+    turns_start(executor->turns);
     bool done = run_script(executor);
-    counters_set(counters, COUNTER_TARGET_SINCE, 0);
-    counters_add(counters, COUNTER_TARGET_TIME, (uint64_t)(clock_steady() - started));
+    turns_end(executor->turns, turn, done);
+    if (!done && turn != 0)
+        let_go(executor->connection);
     return done;
 }
 
@@ -191,7 +205,7 @@ static void *run(void *context) {
             continue;
         }
         pthread_mutex_unlock(&executor->lock);
-        executor->failed = !run_timed(executor);
+        executor->failed = !run_in_turn(executor);
         pthread_mutex_lock(&executor->lock);
         executor->busy = false;
         pthread_cond_broadcast(&executor->changed);
@@ -202,10 +216,11 @@ static void *run(void *context) {
 }
 
 struct executor *executor_new(struct connection *connection, const struct apply_job *job,
-                              int bell) {
+                              struct turns *turns, int bell) {
     struct executor *executor = memory_zeroed(1, sizeof *executor);
     executor->connection = connection;
     executor->job = job;
+    executor->turns = turns;
     executor->bell = bell;
     for (size_t i = 0; i < COUNT_OF(executor->binary); i++)
         executor->binary[i] = 1;
@@ -262,14 +277,6 @@ bool executor_start(struct executor *executor, struct script *script, struct err
 
 const struct blame *executor_blame(const struct executor *executor) {
     return executor->failed ? &executor->blame : NULL;
-}
-
-struct mark executor_committed(const struct executor *executor) {
-    return executor->committed;
-}
-
-bool executor_is_flushed(const struct executor *executor) {
-    return !executor->unflushed;
 }
 
 void executor_recover(struct executor *executor) {

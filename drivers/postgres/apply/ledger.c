@@ -93,8 +93,10 @@ bool ledger_open(struct ledger *ledger, struct connection *connection,
         return true;
     if (!schema_install(connection, "checkpoints", definition, error))
         return false;
+    /* Only the main session has the owner's lock, but any that could commit has locked this row. */
     AUTO_RESULT *row = connection_query(
-        connection, error, "SELECT * FROM strait.checkpoints WHERE owner = $1", ledger->owner.text);
+        connection, error, "SELECT * FROM strait.checkpoints WHERE owner = $1 FOR SHARE",
+        ledger->owner.text);
     ledger->installed = PQntuples(row) > 0;
     if (!ledger->installed)
         return row != NULL;

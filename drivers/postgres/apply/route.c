@@ -38,6 +38,7 @@ static const char describe_sql[] =
     "          AND starts_with(pg_get_expr(adbin, adrelid), 'nextval(')))"
     "      AND has_sequence_privilege(s.seqrelid, 'UPDATE') AND has_sequence_privilege(s.seqrelid, 'SELECT, USAGE')) END AS sequence,"
     "  a.attnum = ANY (f.key) AS in_key,"
+    "  (SELECT count(*) FROM pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion)) AS ties,"
     "  cardinality(f.key) AS key_count, f.triggers, f.origin_triggers, f.same_bound,"
     "  current_setting('is_superuser') = 'on' AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = c.relowner) AS exposed"
     " FROM pg_namespace n JOIN pg_class c ON c.relnamespace = n.oid"
@@ -190,8 +191,10 @@ static void choose_key(struct route *route, struct arena *arena, const PGresult 
     for (size_t i = 0; borrow && i < table->column_count; i++)
         if (result_flag(rows, matches[i], "in_key"))
             key[count++] = (uint16_t)i;
+    size_t shared = 0;
     for (size_t i = 0; i < count; i++) {
         route->columns[key[i]].key = true;
+        shared += result_flag(rows, matches[key[i]], "in_key");
         if (!route->indexed && result_flag(rows, matches[key[i]], "leads_index")) {
             route->indexed = true;
             uint16_t leader = key[i];
@@ -199,6 +202,8 @@ static void choose_key(struct route *route, struct arena *arena, const PGresult 
             key[0] = leader;
         }
     }
+    bool same_key = shared == count && count == (size_t)result_number(rows, 0, "key_count");
+    route->sole_key = count > 0 && result_number(rows, 0, "ties") == (same_key ? 1 : 0);
     route->fold = (struct fold){.table = table, .key = key, .key_count = count};
 }
 

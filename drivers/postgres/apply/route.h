@@ -3,6 +3,7 @@
 
 #include "dataplane/flow/fold.h"
 #include "dataplane/trail/catalog.h"
+#include "drivers/postgres/apply/care.h"
 #include "drivers/postgres/connection.h"
 
 /* The target's side of one of the definition's columns. */
@@ -23,11 +24,7 @@ struct route_column {
 /* One table of the target. It outlives routes. */
 struct destination {
     struct route *folding; /* the route whose fold holds changes to it */
-    /* After a batch has failed, its changes go row by row until both have passed. */
-    bool careful;
-    struct trail_position careful_through;
-    int64_t careful_until;
-    int failures;
+    struct care care;      /* after a batch has failed, its changes go row by row */
 };
 
 struct route {
@@ -39,6 +36,7 @@ struct route {
     const char *sandbox;     /* the function that its statements go through, or NULL */
     struct route_column *columns;
     bool indexed;    /* an index finds a row by the fold's key */
+    bool sole_key;   /* the fold has a key, and nothing else ties one row to another */
     bool triggers;   /* some fire on Strait's statements, and may read other tables */
     bool whole_rows; /* its changes bring them, and the fold's key is that of strait.key_index */
     struct fold fold;

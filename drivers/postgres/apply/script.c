@@ -13,6 +13,12 @@ void script_free(struct script *script) {
     buffer_free(&script->scratch);
 }
 
+static void append(struct script *script, struct command *command) {
+    command->next = NULL;
+    *(script->last != NULL ? &script->last->next : &script->first) = command;
+    script->last = command;
+}
+
 static struct command *add_command(struct script *script, struct statement *statement, size_t count,
                                    int64_t rows) {
     struct command *command = arena_take(&script->arena, sizeof *command);
@@ -21,9 +27,9 @@ static struct command *add_command(struct script *script, struct statement *stat
         .values = arena_take(&script->arena, count * sizeof *command->values),
         .sizes = arena_take(&script->arena, count * sizeof *command->sizes),
         .rows = rows,
+        .early = script->early,
     };
-    *(script->last != NULL ? &script->last->next : &script->first) = command;
-    script->last = command;
+    append(script, command);
     script->applied_rows += (uint64_t)MAX(rows, 0);
     return command;
 }
@@ -61,6 +67,20 @@ struct command *script_add_prepared(struct script *script, const char *name, con
     statement->sql = sql;
     text_format(statement->name, sizeof statement->name, "%s", name);
     return script_add(script, statement, values, count);
+}
+
+void script_take_turn(struct script *script, uint64_t turn, const char *opening, const char *gate) {
+    struct command *next = script->first->next;
+    struct script late = {0};
+    script->first = script->last = NULL;
+    for (struct command *command; (command = next) != NULL;) {
+        next = command->next;
+        append(command->early ? script : &late, command);
+    }
+    script_add_sql(script, gate, NULL, 0)->next = late.first;
+    script->last = late.last != NULL ? late.last : script->last;
+    script->turn = turn;
+    script->opening = arena_text(&script->arena, opening);
 }
 
 struct command *script_add_row(struct script *script, struct statement *statement,

@@ -20,6 +20,7 @@ struct command {
     int *sizes;
     int count;
     bool copies, prepares;
+    bool early;   /* it need not wait for earlier batches to commit */
     int64_t rows; /* that it must touch, or -1 */
     struct blame blame;
 };
@@ -34,6 +35,11 @@ struct script {
     struct arena arena;
     struct command *first, *last;
     struct buffer scratch;
+    bool early; /* for the commands that are added */
+
+    /* Set if it runs beside others. */
+    uint64_t turn;
+    const char *opening;
 
     /* Set if it ends the transaction. The counts are added once that has committed. */
     bool commits, loading;
@@ -56,6 +62,10 @@ struct command *script_add_sql(struct script *script, const char *sql, const str
 /* The same for SQL that is, and lasts. */
 struct command *script_add_prepared(struct script *script, const char *name, const char *sql,
                                     const struct value *values, size_t count);
+
+/* For a whole transaction: puts `opening` in the place of its BEGIN, and then the early commands,
+ * `gate` and the rest. Copies the SQL. */
+void script_take_turn(struct script *script, uint64_t turn, const char *opening, const char *gate);
 
 /* These add a command that must touch each change's row. */
 struct command *script_add_row(struct script *script, struct statement *statement,

@@ -1,4 +1,4 @@
-/* Apply to PostgreSQL: when to commit, and what to do about a batch that fails. */
+/* Apply to PostgreSQL: what goes into a batch, and when it commits. */
 #pragma once
 
 #include "drivers/apply.h"

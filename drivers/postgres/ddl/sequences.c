@@ -146,6 +146,7 @@ void sequences_pass(struct script *script, const struct route *route,
                                       number_text(least), number_text(most)};
         struct value values[] = {value_of_text(texts[0].text), value_of_text(texts[1].text),
                                  value_of_text(texts[2].text)};
-        script_add_prepared(script, "pass_keys", pass_sql, values, COUNT_OF(values));
+        /* Two sessions at once could move the sequence back. */
+        script_add_prepared(script, "pass_keys", pass_sql, values, COUNT_OF(values))->early = false;
     }
 }

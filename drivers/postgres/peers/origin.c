@@ -180,6 +180,21 @@ void origin_date(struct origin *origin, struct script *script, int64_t time) {
                             &value, 1);
 }
 
+static bool take_spare(struct connection *connection, const struct endpoint *target,
+                       const char *path, struct error *error) {
+    for (size_t lane = 1; !take(connection, target, lane, path, error); lane++) {
+        bool taken = error_has_state(error, "55006") || error_has_state(error, "23505");
+        if (!taken || lane == LANE_LIMIT)
+            return false;
+    }
+    return true;
+}
+
+bool origin_share(const struct origin *origin, struct connection *connection, struct error *error) {
+    return watch_exempt(connection, origin->target, error) &&
+           (!origin->held || take_spare(connection, origin->target, origin->path, error));
+}
+
 bool origin_lend(struct connection *connection, const struct endpoint *target,
                  struct error *error) {
     bool captured;
@@ -187,14 +202,8 @@ bool origin_lend(struct connection *connection, const struct endpoint *target,
     if (!watch_exempt(connection, target, error) || !is_captured(connection, &captured, error) ||
         (captured && !find_direct_path(connection, target, path, error)))
         return false;
-    if (path[0] == '\0')
-        return true;
-    for (size_t lane = 1; !take(connection, target, lane, path, error); lane++) {
-        bool taken = error_has_state(error, "55006") || error_has_state(error, "23505");
-        if (!taken || lane == LANE_LIMIT)
-            return do_without(connection, target, error);
-    }
-    return true;
+    return path[0] == '\0' || take_spare(connection, target, path, error) ||
+           do_without(connection, target, error);
 }
 
 /* A session that has just been closed may hold its origin a moment longer. */

@@ -48,6 +48,8 @@ bool origin_switch(struct origin *origin, const char *path, struct error *error)
 /* Adds the statement that gives the open transaction its original commit time. */
 void origin_date(struct origin *origin, struct script *script, int64_t time);
 
+/* Gives a session that applies beside the main one an origin for the same path, if that has one. */
+bool origin_share(const struct origin *origin, struct connection *connection, struct error *error);
 /* For one of a Replicat's other sessions. Origins are scarce, so it gets one only where an Extract
  * reads the target. */
 bool origin_lend(struct connection *connection, const struct endpoint *target, struct error *error);
