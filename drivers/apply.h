@@ -42,6 +42,14 @@ static inline bool apply_may_overlap(const struct apply_job *job) {
     return !job->expects_collisions && !job->target->peering.latest_wins;
 }
 
+/* The first changes of the last source transaction that was committed in parts. It is known by its
+ * place in the source, since it may stand in the trail twice. */
+struct portion {
+    uint64_t xid;
+    struct source_position position;
+    uint64_t changes, digest;
+};
+
 struct apply;
 
 struct apply_driver {
@@ -61,7 +69,13 @@ struct apply_driver {
     bool (*add)(struct apply *apply, const struct record *record, struct error *error);
     /* All before `mark` has been given, and no transaction is open. */
     bool (*reach)(struct apply *apply, const struct mark *mark, struct error *error);
-    /* Forgets the open transaction. */
+    /* For MAXTRANSOPS; NULL where transactions stay whole. `split` commits all that has been given,
+     * with the checkpoint at `start`, that of the open transaction, and stores the portion of it.
+     */
+    bool (*split)(struct apply *apply, const struct mark *start, const struct portion *portion,
+                  struct error *error);
+    const struct portion *(*portion)(const struct apply *apply);
+    /* Forgets the open transaction, as far as it is uncommitted. */
     bool (*abandon)(struct apply *apply, struct error *error);
     /* The trail is dry. Call again when the descriptor is readable, or within `*patience`. */
     bool (*idle)(struct apply *apply, int64_t *patience, struct error *error);

@@ -125,7 +125,7 @@ const struct keyword parameters[] = {
      .scopes = IN_REPLICAT, .syntax = "n", .help = "Connections that apply an initial load"},
     {"MAXTRANSOPS", read_number, CONFIG(replicat.max_operations), .least = 1,
      .scopes = IN_REPLICAT, .syntax = "n",
-     NEEDLESS("a transaction of any size is applied whole, in bounded memory")},
+     .help = "Commits a larger source transaction in parts of n changes, which readers can see"},
     {"APPLY_PARALLELISM", read_number, CONFIG(replicat.parallelism), 1, 64, .scopes = IN_REPLICAT,
      .syntax = "n",
      .help = "Applies a backlog on n connections (1), and commits in source order; see "

@@ -1,5 +1,6 @@
 #include "control/workers/guard.h"
 #include "control/workers/policy.h"
+#include "dataplane/base/log.h"
 #include "dataplane/trail/note.h"
 
 #include <stdatomic.h>
@@ -83,6 +84,18 @@ static bool discard(void *context, const struct mapping *mapping, const struct r
     return delivery->guard != NULL || delivery_flush_discards(delivery, error);
 }
 
+static uint64_t split_limit(const struct delivery *delivery) {
+    const struct replicat_config *config = &delivery->worker->config->replicat;
+    const char *obstacle = delivery->driver->split == NULL ? "this kind of target"
+                           : delivery->worker->endpoint.peering.latest_wins
+                               ? "LATESTWINS"
+                               : policy_needs_whole(config);
+    if (config->max_operations > 0 && obstacle != NULL)
+        log_warning(EVENT_TARGET, "MAXTRANSOPS has no effect: %s needs whole transactions",
+                    obstacle);
+    return obstacle == NULL ? (uint64_t)config->max_operations : 0;
+}
+
 struct delivery *delivery_new(struct worker *worker, struct catalog *catalog, struct error *error) {
     const struct discard_config *file = &worker->config->discard;
     struct delivery *delivery = memory_zeroed(1, sizeof *delivery);
@@ -92,6 +105,7 @@ struct delivery *delivery_new(struct worker *worker, struct catalog *catalog, st
         .driver = driver_for(worker->endpoint.connection)->apply,
         .discards = {.path = file->path != NULL ? home_path(worker->home, "%s", file->path) : NULL,
                      .limit = file->limit}};
+    delivery->splitter.limit = split_limit(delivery);
     if (policy_is_tolerant(&worker->config->replicat) && delivery->driver->start_attempt != NULL)
         delivery->guard = guard_new(delivery);
     if (!file->purge || discards_rotate(&delivery->discards, error))
@@ -117,7 +131,7 @@ void delivery_attach(struct delivery *delivery, struct apply *apply) {
     const struct worker *worker = delivery->worker;
     delivery->apply = apply;
     delivery->path.size = 0;
-    delivery->echo = false;
+    delivery->echo = delivery->splitter.watching = false;
     delivery->mapping = NULL;
     delivery->discards.waiting.size = delivery->discarded_count = 0;
     if (delivery->guard != NULL)
@@ -166,25 +180,53 @@ static bool is_wanted(const struct delivery *delivery, const struct record *note
            (delivery->worker->endpoint.peering.latest_wins || !note_is(note, NOTE_STAMP));
 }
 
-bool delivery_give(struct delivery *delivery, struct trail_feed *feed, const struct record *record,
-                   struct error *error) {
-    struct guard *guard = delivery->guard;
-    if (record->kind == RECORD_COMMIT)
-        return delivery_reach(delivery, trail_feed_mark(feed), error);
-    if (record->kind == RECORD_BEGIN && !admit(delivery, trail_feed_transaction(feed), error))
-        return false;
-    if (delivery->echo || (record->kind == RECORD_NOTE && !is_wanted(delivery, record)))
-        return true;
-    if (record->kind != RECORD_BEGIN)
-        return guard != NULL ? guard_add(guard, record, error)
-                             : mapper_map(delivery->mapper, record, error);
+static bool begin(struct delivery *delivery, struct trail_feed *feed, struct error *error) {
+    const struct apply_driver *driver = delivery->driver;
     const struct transaction *transaction = trail_feed_transaction(feed);
-    if (guard != NULL)
-        return guard_begin(guard, transaction, trail_feed_mark(feed), trail_feed_spans(feed),
-                           error);
+    if (!admit(delivery, transaction, error))
+        return false;
+    delivery->splitter.watching = false;
+    if (delivery->echo)
+        return true;
+    if (driver->portion != NULL)
+        splitter_begin(&delivery->splitter, transaction, driver->portion(delivery->apply));
+    if (delivery->guard != NULL)
+        return guard_begin(delivery->guard, transaction, trail_feed_mark(feed),
+                           trail_feed_spans(feed), error);
     delivery->position = trail_feed_mark(feed)->trail;
     mapper_begin(delivery->mapper, transaction, delivery->position);
-    return delivery->driver->begin(delivery->apply, transaction, trail_feed_spans(feed), error);
+    return driver->begin(delivery->apply, transaction, trail_feed_spans(feed), error);
+}
+
+static bool split(struct delivery *delivery, struct trail_feed *feed, const struct record *record,
+                  bool *skipped, struct error *error) {
+    struct guard *guard = delivery->guard;
+    struct portion before;
+    enum split_step step = splitter_judge(&delivery->splitter, record, &before, error);
+    *skipped = step == SPLIT_SKIP;
+    if (*skipped && guard != NULL)
+        guard_skip(guard);
+    else if (*skipped)
+        mapper_skip(delivery->mapper);
+    if (step != SPLIT_CUT)
+        return step != SPLIT_FAILED;
+    return (guard == NULL || guard_drain(guard, error)) &&
+           delivery->driver->split(delivery->apply, trail_feed_mark(feed), &before, error);
+}
+
+bool delivery_give(struct delivery *delivery, struct trail_feed *feed, const struct record *record,
+                   struct error *error) {
+    if (record->kind == RECORD_BEGIN)
+        return begin(delivery, feed, error);
+    bool skipped = record->kind == RECORD_NOTE && !is_wanted(delivery, record);
+    if (delivery->splitter.watching && !skipped && !split(delivery, feed, record, &skipped, error))
+        return false;
+    if (record->kind == RECORD_COMMIT)
+        return delivery_reach(delivery, trail_feed_mark(feed), error);
+    if (skipped || delivery->echo)
+        return true;
+    return delivery->guard != NULL ? guard_add(delivery->guard, record, error)
+                                   : mapper_map(delivery->mapper, record, error);
 }
 
 bool delivery_reach(struct delivery *delivery, const struct mark *mark, struct error *error) {

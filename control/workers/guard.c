@@ -270,9 +270,13 @@ static const struct origin *copy_origin(struct arena *arena, struct origin origi
     return (const void *)arena_copy(arena, &origin, sizeof origin);
 }
 
+bool guard_drain(struct guard *guard, struct error *error) {
+    return drain(guard, error) && delivery_flush_discards(guard->delivery, error);
+}
+
 /* In the middle of a transaction. */
 static bool make_room(struct guard *guard, struct error *error) {
-    if (!drain(guard, error) || !delivery_flush_discards(guard->delivery, error))
+    if (!guard_drain(guard, error))
         return false;
     arena_reset(&guard->scratch);
     const struct origin *origin = copy_origin(&guard->scratch, *guard->origin);
@@ -286,8 +290,7 @@ static bool close_window(struct guard *guard, struct error *error) {
     struct delivery *delivery = guard->delivery;
     if (!guard->open)
         return true;
-    if (!drain(guard, error) || !delivery_flush_discards(delivery, error) ||
-        !delivery->driver->reach(delivery->apply, &guard->end, error))
+    if (!guard_drain(guard, error) || !delivery->driver->reach(delivery->apply, &guard->end, error))
         return false;
     if (guard->transactions > 1)
         counters_add(delivery->worker->counters, COUNTER_TRANSACTIONS, guard->transactions - 1);
@@ -343,6 +346,10 @@ bool guard_add(struct guard *guard, const struct record *record, struct error *e
     }
     return guard->arena.used + guard->count * sizeof entry < 2 * WINDOW_SIZE ||
            make_room(guard, error);
+}
+
+void guard_skip(struct guard *guard) {
+    guard->transactions += ++guard->sequence == 1;
 }
 
 bool guard_reach(struct guard *guard, const struct mark *mark, struct error *error) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/workers/delivery.h"
+#include "control/workers/splitter.h"
 #include "dataplane/flow/discard.h"
 
 struct delivery {
@@ -14,6 +15,7 @@ struct delivery {
     struct buffer path;  /* the origin and source that were last admitted; empty if none was */
     bool echo;           /* that path's transactions are left out */
     const struct mapping *mapping; /* of the record that the driver is given; or NULL */
+    struct splitter splitter;
     struct discards discards;
     struct trail_position position; /* of the transaction being mapped */
     const struct table **sources;   /* by the number of the target table */
@@ -37,6 +39,9 @@ void guard_reset(struct guard *guard);
 bool guard_begin(struct guard *guard, const struct transaction *transaction,
                  const struct mark *start, bool spans, struct error *error);
 bool guard_add(struct guard *guard, const struct record *record, struct error *error);
+void guard_skip(struct guard *guard);
+/* Gives the driver all that it holds, in the middle of a transaction too. */
+bool guard_drain(struct guard *guard, struct error *error);
 bool guard_reach(struct guard *guard, const struct mark *mark, struct error *error);
 bool guard_pause(struct guard *guard, struct error *error);
 /* Takes what the mapper yields. */

@@ -30,6 +30,26 @@ bool policy_has_conflict_rules(const struct replicat_config *config) {
     return false;
 }
 
+static bool any_judges_whole(const struct error_rule *rules, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (rules[i].action == ACTION_TRANSACTION_DISCARD ||
+            rules[i].action == ACTION_TRANSACTION_EXCEPTION)
+            return true;
+    return false;
+}
+
+const char *policy_needs_whole(const struct replicat_config *config) {
+    bool judges = any_judges_whole(config->error_rules, config->error_rule_count);
+    for (size_t i = 0; i < config->selection.rule_count; i++) {
+        const struct clauses *clauses = config->selection.rules[i].clauses;
+        if (clauses != NULL && clauses->history == HISTORY_JOURNAL)
+            return "JOURNAL";
+        judges |=
+            clauses != NULL && any_judges_whole(clauses->error_rules, clauses->error_rule_count);
+    }
+    return judges ? "TRANSDISCARD or TRANSEXCEPTION" : NULL;
+}
+
 static const struct error_rule *find_rule(const struct error_rule *rules, size_t count,
                                           const char *state) {
     const struct error_rule *general = NULL;

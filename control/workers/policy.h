@@ -7,6 +7,8 @@
 /* Whether any error is to be met with something other than an abend. */
 bool policy_is_tolerant(const struct replicat_config *config);
 bool policy_has_conflict_rules(const struct replicat_config *config);
+/* The name of a parameter that needs each source transaction committed whole, or NULL. */
+const char *policy_needs_whole(const struct replicat_config *config);
 /* The MAP's own REPERROR for the SQLSTATE, else its DEFAULT, else the same from the file; among
  * equals, the last. */
 struct error_rule policy_find(const struct replicat_config *config, const struct mapping *mapping,

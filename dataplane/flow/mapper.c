@@ -167,6 +167,10 @@ void mapper_begin(struct mapper *mapper, const struct transaction *transaction,
     mapper->shaper.stop = false;
 }
 
+void mapper_skip(struct mapper *mapper) {
+    mapper->sequence++;
+}
+
 static bool emit_renamed(const struct mapper *mapper, const struct mapping *mapping,
                          const struct record *record, struct error *error) {
     const struct mapper_options *options = &mapper->options;

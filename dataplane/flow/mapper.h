@@ -59,6 +59,8 @@ void mapper_begin(struct mapper *mapper, const struct transaction *transaction,
 /* The same, without forgetting a request to stop, for a caller that goes back and forth. */
 void mapper_continue(struct mapper *mapper, const struct transaction *transaction,
                      struct trail_position position);
+/* Counts a change that is not to be sent, so that those after it keep their numbers. */
+void mapper_skip(struct mapper *mapper);
 /* Sends any record but BEGIN and COMMIT along each mapping of its table. A history of changes
  * takes no part in loads. */
 bool mapper_map(struct mapper *mapper, const struct record *record, struct error *error);

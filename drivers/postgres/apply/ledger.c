@@ -5,12 +5,15 @@
 #include "drivers/postgres/peers/versions.h"
 #include "drivers/postgres/sql.h"
 
+#include <inttypes.h>
+
 static const char definition[] =
     "CREATE TABLE strait.checkpoints ("
     "  owner text PRIMARY KEY, trail bigint NOT NULL DEFAULT 0, epoch bigint NOT NULL DEFAULT 0,"
     "  file bigint NOT NULL DEFAULT 0, frame_offset bigint NOT NULL DEFAULT 0,"
     "  frame_index bigint NOT NULL DEFAULT 0, source_position text NOT NULL DEFAULT '',"
-    "  source_time bigint NOT NULL DEFAULT 0, encoding text NOT NULL DEFAULT 'UTF8');"
+    "  source_time bigint NOT NULL DEFAULT 0, encoding text NOT NULL DEFAULT 'UTF8',"
+    "  portion text NOT NULL DEFAULT '');"
     "CREATE TABLE strait.loads ("
     "  number bigint GENERATED ALWAYS AS IDENTITY UNIQUE, owner text, schema_name text,"
     "  table_name text, state text NOT NULL, staged boolean NOT NULL, bytes bigint NOT NULL,"
@@ -34,7 +37,7 @@ static const char definition[] =
 static const char save_sql[] =
     "UPDATE strait.checkpoints SET trail = $2::text::bigint, epoch = $3::text::bigint,"
     "  file = $4::text::bigint, frame_offset = $5::text::bigint, frame_index = $6::text::bigint,"
-    "  source_position = $7, source_time = $8::text::bigint, encoding = $9"
+    "  source_position = $7, source_time = $8::text::bigint, encoding = $9, portion = $10"
     " WHERE owner = $1";
 
 /* See plan_for in commands.c. */
@@ -81,6 +84,45 @@ static bool lock_owner(struct connection *connection, const char *owner, struct 
                           owner);
 }
 
+struct portion_text {
+    char text[128];
+};
+
+static struct portion_text format_portion(const struct portion *portion) {
+    struct portion_text result = {""};
+    if (portion->changes > 0)
+        text_format(result.text, sizeof result.text, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %s",
+                    portion->xid, portion->changes, portion->digest,
+                    source_position_format(portion->position).text);
+    return result;
+}
+
+static struct portion parse_portion(const char *text) {
+    struct portion portion = {0};
+    char *rest;
+    portion.xid = strtoull(text, &rest, 10);
+    portion.changes = strtoull(rest, &rest, 10);
+    portion.digest = strtoull(rest, &rest, 10);
+    source_position_parse(rest + strspn(rest, " "), &portion.position);
+    return portion;
+}
+
+/* Only the main session has the owner's lock, but any that could still commit has locked the row.
+ */
+static PGresult *read_row(struct ledger *ledger, struct connection *connection,
+                          struct error *error) {
+    PGresult *row = connection_query(connection, error,
+                                     "SELECT * FROM strait.checkpoints WHERE owner = $1 FOR SHARE",
+                                     ledger->owner.text);
+    ledger->portion = parse_portion(PQntuples(row) > 0 ? result_text(row, 0, "portion") : "");
+    return row;
+}
+
+bool ledger_reread_portion(struct ledger *ledger, struct connection *connection,
+                           struct error *error) {
+    return ledger->portion.changes == 0 || result_discard(read_row(ledger, connection, error));
+}
+
 bool ledger_open(struct ledger *ledger, struct connection *connection,
                  const struct endpoint *target, struct error *error) {
     *ledger = (struct ledger){.owner = owner_name(target), .encoding = "UTF8"};
@@ -93,10 +135,7 @@ bool ledger_open(struct ledger *ledger, struct connection *connection,
         return true;
     if (!schema_install(connection, "checkpoints", definition, error))
         return false;
-    /* Only the main session has the owner's lock, but any that could commit has locked this row. */
-    AUTO_RESULT *row = connection_query(
-        connection, error, "SELECT * FROM strait.checkpoints WHERE owner = $1 FOR SHARE",
-        ledger->owner.text);
+    AUTO_RESULT *row = read_row(ledger, connection, error);
     ledger->installed = PQntuples(row) > 0;
     if (!ledger->installed)
         return row != NULL;
@@ -135,12 +174,13 @@ void ledger_save(struct ledger *ledger, struct script *script, const struct mark
         number_text(mark->time),
     };
     struct position_text source = source_position_format(mark->source);
+    struct portion_text portion = format_portion(&ledger->portion);
     struct value values[] = {
         value_of_text(ledger->owner.text), value_of_text(numbers[0].text),
         value_of_text(numbers[1].text),    value_of_text(numbers[2].text),
         value_of_text(numbers[3].text),    value_of_text(numbers[4].text),
         value_of_text(source.text),        value_of_text(numbers[5].text),
-        value_of_text(ledger->encoding),
+        value_of_text(ledger->encoding),   value_of_text(portion.text),
     };
     script_add_prepared(script, "checkpoint", save_sql, values, COUNT_OF(values))->rows = 1;
     checkpoint_table_save(&ledger->copy, script, mark);
@@ -148,6 +188,10 @@ void ledger_save(struct ledger *ledger, struct script *script, const struct mark
 
 bool ledger_move(struct ledger *ledger, struct connection *connection, const struct mark *mark,
                  struct error *error) {
+    /* Whoever goes back asks for all to be applied again. */
+    if (mark->trail.identity != ledger->checkpoint.trail.identity ||
+        trail_position_compare(mark->trail, ledger->checkpoint.trail) < 0)
+        ledger->portion = (struct portion){0};
     CLEANUP(script_free) struct script script = {0};
     ledger_save(ledger, &script, mark);
     AUTO_FREE const char **words = memory_zeroed((size_t)script.first->count + 1, sizeof *words);

@@ -2,6 +2,7 @@
  * belongs to one owner. */
 #pragma once
 
+#include "drivers/apply.h"
 #include "drivers/postgres/apply/checkpoint_table.h"
 #include "drivers/postgres/apply/script.h"
 #include "drivers/postgres/schema.h"
@@ -10,6 +11,7 @@ struct ledger {
     struct owner_name owner;
     bool installed; /* nothing is added to the target until there is something to apply */
     struct mark checkpoint;
+    struct portion portion;
     char encoding[16];
     struct checkpoint_table copy;
 };
@@ -26,7 +28,10 @@ struct connection *target_connect_helper(const struct endpoint *target, const st
 bool ledger_open(struct ledger *ledger, struct connection *connection,
                  const struct endpoint *target, struct error *error);
 bool ledger_install(struct ledger *ledger, struct connection *connection, struct error *error);
-/* Adds the statement that moves the checkpoint. */
+/* After a rollback. */
+bool ledger_reread_portion(struct ledger *ledger, struct connection *connection,
+                           struct error *error);
+/* Adds the statement that moves the checkpoint, and stores the portion. */
 void ledger_save(struct ledger *ledger, struct script *script, const struct mark *mark);
 /* Moves it at once. */
 bool ledger_move(struct ledger *ledger, struct connection *connection, const struct mark *mark,

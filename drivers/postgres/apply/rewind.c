@@ -25,7 +25,9 @@ bool apply_open_intake(struct apply *apply, struct error *error) {
 static bool roll_back(struct apply *apply, struct error *error) {
     apply->inside = apply->spans = false;
     apply->point[0] = '\0';
-    return batch_roll_back(apply->batch, error) && apply_open_intake(apply, error);
+    return batch_roll_back(apply->batch, error) &&
+           ledger_reread_portion(&apply->ledger, apply->connection, error) &&
+           apply_open_intake(apply, error);
 }
 
 bool apply_abandon(struct apply *apply, struct error *error) {

@@ -197,6 +197,20 @@ static bool reach(struct apply *apply, const struct mark *mark, struct error *er
     return !due || commit(apply, error);
 }
 
+static bool split(struct apply *apply, const struct mark *start, const struct portion *portion,
+                  struct error *error) {
+    apply->mark = *start;
+    apply->ledger.portion = *portion;
+    if (!commit(apply, error))
+        return false;
+    batch_set_width(apply->batch, crew_width(apply->crew, start->trail));
+    return true;
+}
+
+static const struct portion *portion(const struct apply *apply) {
+    return &apply->ledger.portion;
+}
+
 /* A mark that only heartbeats have moved needs no commit to be true, so an idle target gets few. */
 static bool idle(struct apply *apply, int64_t *patience, struct error *error) {
     *patience = LOAD_COMMIT_INTERVAL;
@@ -306,6 +320,8 @@ const struct apply_driver postgres_apply = {
     .begin = begin,
     .add = add,
     .reach = reach,
+    .split = split,
+    .portion = portion,
     .abandon = apply_abandon,
     .idle = idle,
     .descriptor = descriptor,
