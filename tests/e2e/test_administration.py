@@ -52,12 +52,6 @@ def ids(target):
     return target.column("SELECT id FROM orders ORDER BY id")
 
 
-def position(shell, group):
-    """The options of ALTER for the position that INFO prints."""
-    file, rba = re.search(r"File \S+?(\d{9})\n.* RBA (\d+)", shell(f"INFO {group}")).groups()
-    return f"EXTSEQNO {int(file)}, EXTRBA {rba}"
-
-
 def trail_files(shell, prefix):
     return sorted(int(path.name[-9:]) for path in shell.home.path.glob(f"dirdat/{prefix}0*"))
 
@@ -187,14 +181,14 @@ def test_an_administrators_week(sites, source, target, cleanup):
 
     # The position that INFO prints is one that ALTER takes, exactly.
     far("STOP rshop")
-    place = position(far, "rshop")
+    place = far.position("rshop")
     insert(source, 4, 5)
     far("START rshop")
     near.home.wait()
     far("STOP rshop")
     target.execute("DELETE FROM orders WHERE id > 3")
     far(f"ALTER REPLICAT rshop, {place}")
-    assert position(far, "rshop") == place
+    assert far.position("rshop") == place
     far("START rshop")
     near.home.wait()
     far(f"STOP rshop\nDBLOGIN SOURCEDB '{target.uri}'\nDELETE CHECKPOINTTABLE public.ckpt !")

@@ -2,10 +2,7 @@
 import os
 import random
 import signal
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
@@ -17,28 +14,6 @@ SEED = os.environ.get("STRAIT_TEST_SEED", "1")
 
 TRAIL_CRASH_POINTS = ["trail-recovered", "trail-file-created", "trail-file-synced",
                       "trail-before-write", "trail-after-sync", "trail-after-head"]
-
-
-@contextmanager
-def balances_watched(target):
-    """Reads the target all the while, and fails if it ever shows a state the source never had."""
-    done = threading.Event()
-
-    def watch():
-        states = set()
-        with target.connect() as connection:
-            while not done.wait(0.05):
-                states.add(connection.execute(pgbench.BALANCES).fetchone())
-        return states
-
-    with ThreadPoolExecutor() as pool:
-        watcher = pool.submit(watch)
-        try:
-            yield
-        finally:
-            done.set()
-    assert len(watcher.result()) > 1
-    assert [state for state in watcher.result() if len(set(state)) > 1] == []
 
 
 def kill_and_restart(instance, victims):
@@ -86,7 +61,7 @@ def test_kills_while_streaming(new_instance, source, target, link):
     # Each process once, by its command, and then all of them together.
     turns = sorted({process.command() for process in instance.processes()})
     chance.shuffle(turns)
-    with pgbench.load(source, rate=500), balances_watched(target):
+    with pgbench.load(source, rate=500), pgbench.balances_watched(target):
         for command in [*turns, ""]:
             time.sleep(chance.uniform(0, 0.2))
             victims = [each for each in instance.processes() if command in ("", each.command())]

@@ -1,7 +1,9 @@
 """A short run of the seeded generator. `python3 -m tests.generator` runs a long one."""
 from collections import Counter
 
-from tests.generator.rounds import run_round
+import pytest
+
+from tests.generator.rounds import PARALLEL, run_round
 
 
 def test_generated_work_arrives_equal(new_database, new_instance, programs):
@@ -18,3 +20,12 @@ def test_generated_ddl_arrives_equal(instance):
     problems = run_round(instance, range(1, 6), counts, ddl=True)
     assert not problems, "\n".join(problems)
     assert counts["definitions"] > 20
+
+
+@pytest.mark.parametrize("more", ["", "MAXTRANSOPS 4"])
+def test_generated_work_arrives_equal_in_parallel(instance, more):
+    counts = Counter()
+    problems = run_round(instance, range(21, 27), counts, ddl=not more,
+                         parameters=f"{PARALLEL}\n{more}")
+    assert not problems, "\n".join(problems)
+    assert counts["parallel batches"] > 0

@@ -70,6 +70,30 @@ def test_ranges_split_a_table_whose_keys_change(shell, source, target):
     assert all(shell.group(f"R{i}")["counters"]["rows"] > 500 for i in (1, 2, 3))
 
 
+def test_ranges_take_over_from_a_replicat_at_its_position(shell, source, target):
+    """A value that is stored out of line is not in the new row of an update that leaves it."""
+    for database in source, target:
+        database.execute(f"""{ORDERS};
+            ALTER TABLE orders ADD note text, ALTER note SET STORAGE EXTERNAL""")
+    start(shell, source, target, {"r1": "MAP public.orders, TARGET public.orders;"})
+    source.execute("""INSERT INTO orders
+        SELECT n, 0, repeat(n::text, 3000) FROM generate_series(1, 300) n""")
+    shell.home.wait()
+    shell("STOP r1")
+    source.execute("UPDATE orders SET id = -id WHERE id % 2 = 0")
+    for i in 1, 2, 3:
+        shell.parameters(f"r{i}", f"""REPLICAT r{i}
+            TARGETDB '{target.uri}'
+            MAP public.orders, TARGET public.orders, FILTER (@RANGE ({i}, 3));""")
+    for name in "r2", "r3":
+        shell(f"ADD REPLICAT {name}, EXTTRAIL ./dirdat/lt, {shell.position('r1')}")
+    shell("START REPLICAT *")
+    source.execute("UPDATE orders SET id = -id, amount = 1 WHERE id % 3 = 0")
+    shell.home.wait()
+    assert target.rows("TABLE orders ORDER BY id") == source.rows("TABLE orders ORDER BY id")
+    assert all(shell.group(f"R{i}")["counters"]["rows"] > 50 for i in (2, 3))
+
+
 def test_two_tables_merge_under_a_wider_key(shell, source, target):
     for region in "east", "west":
         source.execute(f"CREATE SCHEMA {region}; SET search_path = {region}; {ORDERS}")

@@ -9,7 +9,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.generator.rounds import Scenario, run_round
+from tests.generator.rounds import PARALLEL, Scenario, run_round
 from tests.rig.instance import LINKS, Instance
 from tests.rig.postgres import QUICK, Server
 from tests.rig.system import run_program
@@ -23,6 +23,8 @@ def main() -> int:
     parser.add_argument("--link", choices=LINKS, default="none")
     parser.add_argument("--kills", action="store_true", help="also kill workers at random")
     parser.add_argument("--ddl", action="store_true", help="mix DDL into the work")
+    parser.add_argument("--parallel", action="store_true", help="apply on four connections")
+    parser.add_argument("--split", action="store_true", help="cut transactions with MAXTRANSOPS")
     parser.add_argument("--show", action="store_true", help="print the first seed's tables only")
     arguments = parser.parse_args()
     if arguments.show:
@@ -30,6 +32,7 @@ def main() -> int:
         return 0
 
     seeds = range(arguments.first, arguments.first + arguments.count)
+    parameters = "\n".join([PARALLEL] * arguments.parallel + ["MAXTRANSOPS 4"] * arguments.split)
     counts: Counter[str] = Counter({"failed rounds": 0})
     with Server(None, **QUICK) as sources, Server(None, **QUICK) as targets:
         for start in range(0, len(seeds), arguments.together):
@@ -37,7 +40,8 @@ def main() -> int:
             source, target = sources.create_database(), targets.create_database()
             with (tempfile.TemporaryDirectory(prefix="strait-") as folder,
                   Instance(Path(folder), source, target, arguments.link) as instance):
-                problems = run_round(instance, some, counts, arguments.kills, arguments.ddl)
+                problems = run_round(instance, some, counts, arguments.kills, arguments.ddl,
+                                     parameters)
             print(f"seeds {some[0]} to {some[-1]}: {'FAILED' if problems else 'equal'}", *problems,
                   sep="\n", flush=True)
             counts["failed rounds"] += bool(problems)

@@ -9,6 +9,7 @@ from tests.generator.schemas import make_schema
 from tests.generator.sessions import Session
 from tests.generator.values import SHARED_TYPES
 from tests.rig.compare import dump_differences, row_differences
+from tests.rig.faults import add_parameters
 from tests.rig.instance import Instance
 from tests.rig.system import CommandError
 from tests.rig.waiting import wait_until
@@ -22,6 +23,9 @@ SOURCE_SETTINGS = ["logical_decoding_work_mem = '64kB'", "DateStyle = 'SQL, DMY'
                    "extra_float_digits = -3", "bytea_output = escape"]
 TARGET_SETTINGS = ["DateStyle = 'Postgres, MDY'", "array_nulls = off", "xmloption = document",
                    "standard_conforming_strings = off"]
+
+# The seeds' transactions are small, so only small batches fill up.
+PARALLEL = "APPLY_PARALLELISM 4\nGROUPTRANSOPS 3"
 
 
 class Scenario:
@@ -79,8 +83,15 @@ def kill_a_worker(instance: Instance, chance: Random) -> None:
         chance.choice(workers).signal(signal.SIGKILL)
 
 
+def count_parallel_work(instance: Instance, counts: Counter[str]) -> None:
+    for group in instance.receiver.status()["groups"]:
+        if group["name"] == "RSTRAIT":
+            counts["parallel batches"] += group["counters"]["parallel_batches"]
+    counts["parallel rollbacks"] += instance.receiver.events().count("one by one")
+
+
 def run_round(instance: Instance, seeds: Sequence[int], counts: Counter[str],
-              kills: bool = False, ddl: bool = False) -> list[str]:
+              kills: bool = False, ddl: bool = False, parameters: str = "") -> list[str]:
     """Returns what went wrong, in which the schemas name the seeds. Adds its work to `counts`."""
     source = instance.source
     source.execute(SHARED_TYPES)
@@ -93,6 +104,8 @@ def run_round(instance: Instance, seeds: Sequence[int], counts: Counter[str],
         for scenario in scenarios:
             scenario.create(sessions[0])
         instance.start()
+        if parameters:
+            add_parameters(instance.receiver, "RSTRAIT", parameters)
         if ddl:
             # The first start waits for open transactions, and a session here waits for nobody.
             wait_until(lambda: "ESTRAIT started" in instance.sender.events(), "capture to start")
@@ -105,6 +118,7 @@ def run_round(instance: Instance, seeds: Sequence[int], counts: Counter[str],
             instance.wait()
             if differences := row_differences(source, instance.target):
                 return differences
+        count_parallel_work(instance, counts)
         return dump_differences(source, instance.target)
     except CommandError as error:
         return [str(error)]

@@ -30,11 +30,29 @@ def hold(process: Process) -> Iterator[None]:
         process.signal(signal.SIGCONT)
 
 
+def find_group(home: Home, group: str) -> Process:
+    return wait_until(
+        lambda: next((each for each in home.processes() if each.command().endswith(group)), None),
+        f"{group} to run")
+
+
+def kill_group(home: Home, group: str) -> None:
+    """Returns once the Manager has started it again."""
+    starts = wait_until(lambda: home.events().count(f"{group} started"), f"{group} to start")
+    find_group(home, group).signal(signal.SIGKILL)
+    wait_until(lambda: home.events().count(f"{group} started") > starts, f"{group} to restart")
+
+
+def add_parameters(home: Home, group: str, lines: str) -> None:
+    """Has a running group restarted with them."""
+    find_group(home, group)
+    with (home.path / f"dirprm/{group.lower()}.prm").open("a") as file:
+        file.write(f"{lines}\n")
+    kill_group(home, group)
+
+
 @contextmanager
 def hold_group(home: Home, group: str) -> Iterator[None]:
     """Keeps a group's process from running."""
-    found = wait_until(
-        lambda: [each for each in home.processes() if each.command().endswith(group)],
-        f"{group} to run")
-    with hold(found[0]):
+    with hold(find_group(home, group)):
         yield

@@ -1,7 +1,9 @@
 """pgbench's tables, its load, and the rule that its balances keep."""
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Iterator, Optional
+from typing import Any, Iterator, Optional
 
 from tests.rig.postgres import Database
 from tests.rig.system import CommandError, words
@@ -65,3 +67,25 @@ def load(database: Database, rate: int = 0, clients: int = 2,
         SELECT FROM pg_stat_activity
         WHERE application_name = 'pgbench' AND datname = current_database()"""
     wait_until(lambda: not database.rows(sessions), "pgbench's sessions to end")
+
+
+@contextmanager
+def balances_watched(target: Database) -> Iterator[None]:
+    """Reads the target all the while, and fails if it ever shows a state the source never had."""
+    done = threading.Event()
+
+    def watch() -> set[Any]:
+        states = set()
+        with target.connect() as connection:
+            while not done.wait(0.05):
+                states.add(connection.execute(BALANCES).fetchone())
+        return states
+
+    with ThreadPoolExecutor() as pool:
+        watcher = pool.submit(watch)
+        try:
+            yield
+        finally:
+            done.set()
+    assert len(watcher.result()) > 1
+    assert [state for state in watcher.result() if len(set(state)) > 1] == []

@@ -1,12 +1,24 @@
 """An Extract and a Replicat in one home, with TABLE and MAP lines of the test's own."""
 import re
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Iterator
 
+from tests.rig.faults import hold_group
 from tests.rig.instance import Instance
+from tests.rig.postgres import Database
 from tests.rig.system import Result
 from tests.rig.waiting import wait_until
 
 WITHOUT_DDL = "EXTRACT ESTRAIT\nUSERIDALIAS source\nINITIALLOAD\nEXTTRAIL ./dirdat/lt\nTABLE *.*;\n"
+
+
+def await_capture(source: Database) -> None:
+    """Until the trail holds all that the source has committed."""
+    end = source.value("SELECT pg_current_wal_lsn()")
+    behind = """SELECT FROM pg_replication_slots
+                WHERE database = current_database() AND confirmed_flush_lsn < %s"""
+    wait_until(lambda: not source.rows(behind, end), "the Extract")
 
 
 class Pipeline:
@@ -55,6 +67,13 @@ class Pipeline:
         """Runs them on the source, and waits until the target has the result."""
         self.source.execute(statements)
         self.wait()
+
+    @contextmanager
+    def backlog(self) -> Iterator[None]:
+        """The Replicat finds all that the body commits in its trail at once."""
+        with hold_group(self.home, "RSTRAIT"):
+            yield
+            await_capture(self.source)
 
     def failure(self) -> str:
         """Waits for a group to abend, and returns what `wait` then says."""

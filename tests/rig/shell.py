@@ -1,4 +1,5 @@
 """A home as a GoldenGate administrator drives it: parameter files, and commands piped to ggsci."""
+import re
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,11 @@ class Shell:
     def group(self, name: str) -> Any:
         """Its entry in `strait status --json`."""
         return next(group for group in self.home.status()["groups"] if group["name"] == name)
+
+    def position(self, name: str) -> str:
+        """The options of ADD or ALTER for the position that INFO prints."""
+        [(file, rba), *_] = re.findall(r"File \S+?(\d{9})\n.* RBA (\d+)", self(f"INFO {name}"))
+        return f"EXTSEQNO {int(file)}, EXTRBA {rba}"
 
     def await_state(self, name: str, state: str) -> Any:
         def reached() -> Any:

@@ -79,6 +79,10 @@ bool crew_is_busy(struct crew *crew) {
     return executor_is_busy(crew->main);
 }
 
+bool crew_has_room(struct crew *crew, size_t width) {
+    return turns_open(&crew->turns) < width && !executor_is_busy(crew->main);
+}
+
 bool crew_wait(struct crew *crew, struct error *error) {
     struct error failure;
     for (size_t i = 0; i < crew->count; i++)

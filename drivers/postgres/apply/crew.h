@@ -25,6 +25,8 @@ struct standing {
 struct standing crew_standing(struct crew *crew, size_t width);
 
 bool crew_is_busy(struct crew *crew);
+/* Whether a script of that width would start at once. */
+bool crew_has_room(struct crew *crew, size_t width);
 /* Waits until it is idle. Fails, until crew_recover, with the error of the first failed script. */
 bool crew_wait(struct crew *crew, struct error *error);
 /* Starts the script, and leaves an empty one in its place. It first waits until fewer than `width`

@@ -1,5 +1,5 @@
 /* A batch commits when it is full, or when the trail is dry and the crew free, so batches grow
- * with the backlog and vanish when there is none. Only a backlog's batches run side by side. */
+ * with the backlog and vanish when there is none. Small ones run alone, unless they are full. */
 #include "drivers/postgres/apply/session.h"
 
 #include "dataplane/base/clock.h"
@@ -18,6 +18,8 @@
 #define IDLE_COMMIT_INTERVAL (10 * SECOND)
 #define FLUSH_WHEN_IDLE (20 * MILLISECOND)
 #define PART_SIZE (4 * MIB)
+/* A batch of this size is worth a connection of its own before it is full. */
+#define SHARE_SIZE MIB
 /* With LATESTWINS, a batch locks rows that the application writes too. */
 #define CONTESTED_MOST (2 * MIB)
 
@@ -88,6 +90,12 @@ static bool commit_alone(struct apply *apply, struct error *error) {
     return commit(apply, error);
 }
 
+/* A load commits by its own rules, and has connections of its own. */
+static void choose_width(struct apply *apply) {
+    size_t width = crew_width(apply->crew, apply->mark.trail);
+    batch_set_width(apply->batch, width > 1 && intake_is_loading(apply->intake) ? 1 : width);
+}
+
 static bool begin(struct apply *apply, const struct transaction *transaction, bool spans,
                   struct error *error) {
     bool boundary = spans || same_place(apply->mark.trail, apply->commit_before);
@@ -96,7 +104,7 @@ static bool begin(struct apply *apply, const struct transaction *transaction, bo
           intake_needs_commit(apply->intake) || (spans && !batch_is_empty(apply->batch))) &&
          !commit(apply, error)))
         return false;
-    batch_set_width(apply->batch, crew_width(apply->crew, apply->mark.trail));
+    choose_width(apply);
     apply->inside = true;
     apply->spans = spans;
     apply->xid = transaction->xid;
@@ -177,20 +185,15 @@ static bool pause_at_point(struct apply *apply, struct error *error) {
     return fine;
 }
 
-/* Batches that run side by side share the memory of one. */
-static bool is_full(const struct apply *apply) {
-    return batch_size(apply->batch) * batch_width(apply->batch) >= apply_batch_limit(&apply->job) ||
-           batch_has_enough(apply->batch);
-}
-
 static bool reach(struct apply *apply, const struct mark *mark, struct error *error) {
     apply->mark = *mark;
     apply->inside = false;
     batch_end_transaction(apply->batch);
     if (!intake_advance(apply->intake, mark, error))
         return false;
-    bool due = intake_needs_commit(apply->intake) || is_load_commit_due(apply) || is_full(apply) ||
-               apply->spans || apply->ends_batch;
+    bool due = intake_needs_commit(apply->intake) || is_load_commit_due(apply) ||
+               batch_size(apply->batch) >= apply_batch_limit(&apply->job) || apply->spans ||
+               apply->ends_batch || batch_has_enough(apply->batch);
     apply->spans = apply->ends_batch = false;
     if (apply->point[0] != '\0')
         return pause_at_point(apply, error);
@@ -203,7 +206,7 @@ static bool split(struct apply *apply, const struct mark *start, const struct po
     apply->ledger.portion = *portion;
     if (!commit(apply, error))
         return false;
-    batch_set_width(apply->batch, crew_width(apply->crew, start->trail));
+    choose_width(apply);
     return true;
 }
 
@@ -211,10 +214,18 @@ static const struct portion *portion(const struct apply *apply) {
     return &apply->ledger.portion;
 }
 
+static bool is_worth_sharing(const struct apply *apply) {
+    size_t width = batch_width(apply->batch);
+    return width > 1 && !apply->inside && batch_size(apply->batch) >= SHARE_SIZE &&
+           crew_has_room(apply->crew, width);
+}
+
 /* A mark that only heartbeats have moved needs no commit to be true, so an idle target gets few. */
 static bool idle(struct apply *apply, int64_t *patience, struct error *error) {
     *patience = LOAD_COMMIT_INTERVAL;
     bell_clear(apply->bell);
+    if (is_worth_sharing(apply))
+        return commit(apply, error);
     if (crew_is_busy(apply->crew))
         return true;
     if (!crew_wait(apply->crew, error))

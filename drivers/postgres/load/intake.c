@@ -3,8 +3,8 @@
 #include "dataplane/base/log.h"
 #include "dataplane/trail/note.h"
 #include "drivers/postgres/load/agenda.h"
+#include "drivers/postgres/load/berth.h"
 #include "drivers/postgres/load/lanes.h"
-#include "drivers/postgres/load/roster.h"
 #include "drivers/postgres/peers/origin.h"
 #include "drivers/postgres/sql.h"
 
@@ -74,26 +74,6 @@ static void flush_held(struct intake *intake) {
     intake->holding_count = intake->held_size = 0;
 }
 
-/* With `by_root`, a partition that the target lacks is looked for in its root. */
-static bool find_rows(struct intake *intake, const struct table *table, bool by_root, bool *filled,
-                      struct error *error) {
-    AUTO_FREE char *name = sql_make("%T", table->schema, table->name);
-    AUTO_FREE char *root = sql_make("%T", table->root_schema, table->root_name);
-    AUTO_RESULT *found = connection_query(
-        intake->options.connection, error,
-        "SELECT format('SELECT FROM %s %s LIMIT 1', CASE relkind WHEN 'r' THEN 'ONLY' END,"
-        "              oid::regclass) AS probe"
-        " FROM pg_class WHERE oid = coalesce(to_regclass($1), to_regclass($2))",
-        name, by_root && table->root_name[0] != '\0' ? root : name);
-    *filled = false;
-    if (PQntuples(found) == 0)
-        return found != NULL;
-    AUTO_RESULT *rows =
-        connection_query(intake->options.connection, error, result_text(found, 0, "probe"));
-    *filled = PQntuples(rows) > 0;
-    return rows != NULL;
-}
-
 static bool take_plan(struct intake *intake, const struct record *note, struct error *error) {
     const struct table *table = note->table;
     const char *reason = record_token(note, "reason");
@@ -102,7 +82,8 @@ static bool take_plan(struct intake *intake, const struct record *note, struct e
     if (roster_find(&intake->roster, table) != NULL)
         return true;
     if (!batch_settle(intake->options.batch, error) ||
-        (!reload && !find_rows(intake, table, strcmp(reason, "added") != 0, &filled, error)))
+        (!reload && !berth_is_filled(intake->options.connection, table,
+                                     strcmp(reason, "added") != 0, &filled, error)))
         return false;
     if (filled && !reload && !again)
         return error_refuse(error, "empty it, or have `strait reload` replace its rows",
@@ -129,13 +110,6 @@ static bool take_cancel(struct intake *intake, const struct record *note, const 
     return true;
 }
 
-static char *column_list(const struct table *table) {
-    struct buffer list = {0};
-    for (size_t i = 0; i < table->column_count; i++)
-        sql_put(&list, i > 0 ? ", %I" : "%I", table->columns[i].name);
-    return buffer_text(&list);
-}
-
 /* Voids what an earlier attempt has left. */
 static bool clear(struct intake *intake, struct load *load, const struct table *table,
                   const struct mark *start, struct error *error) {
@@ -148,13 +122,7 @@ static bool clear(struct intake *intake, struct load *load, const struct table *
         return false;
     buffer_free(&load->held.changes);
     load->held.table = NULL;
-    AUTO_FREE char *columns = column_list(table);
-    AUTO_BUFFER sql = {0};
-    sql_put(&sql, "DELETE FROM strait.held WHERE load = %u;", (size_t)load->number);
-    if (load->staged)
-        sql_put(&sql, "DROP TABLE IF EXISTS %s; CREATE TABLE %s AS SELECT %s FROM %s WITH NO DATA",
-                load->stage, load->stage, columns, route->name);
-    return connection_run(intake->options.connection, error, buffer_text(&sql));
+    return berth_prepare(intake->options.connection, load, route, table, error);
 }
 
 static bool take_begin(struct intake *intake, const struct record *note, const struct mark *start,
@@ -230,10 +198,7 @@ static bool take_rows(struct intake *intake, const struct load *load, const stru
                  strtoull(record_token(rows, "progress"), NULL, 10));
     atomic_fetch_add(&load->counters->values[TABLE_LOADED_ROWS], rows->row_count);
     AUTO_FREE char *label = memory_printf("%s.%s", table->schema, table->name);
-    AUTO_FREE char *columns = column_list(table);
-    AUTO_FREE char *sql =
-        sql_make(columns[0] != '\0' ? "COPY %s (%s) FROM STDIN" : "COPY %s FROM STDIN",
-                 load->staged ? load->stage : route->name, columns);
+    AUTO_FREE char *sql = berth_copy_sql(load, route, table);
     struct chunk chunk = {.label = label,
                           .sql = sql,
                           .rows = rows,
@@ -268,22 +233,6 @@ bool intake_add(struct intake *intake, const struct record *record, uint64_t xid
     return true;
 }
 
-static bool swap_in(struct intake *intake, const struct load *load, struct error *error) {
-    struct batch *batch = intake->options.batch;
-    AUTO_FREE char *delete = batch_delete_sql(batch, load->table, error);
-    if (delete == NULL)
-        return false;
-    AUTO_FREE char *columns = column_list(load->table);
-    AUTO_FREE char *list = memory_printf(columns[0] != '\0' ? "(%s)" : "%s", columns);
-    AUTO_FREE char *body =
-        sql_make("BEGIN %s; INSERT INTO %s %s OVERRIDING SYSTEM VALUE TABLE %s; END", delete,
-                 batch_route(batch, load->table, error)->name, list, load->stage);
-    AUTO_FREE char *sql = sql_make("DO %L", body);
-    return connection_run(intake->options.connection, error, sql) ||
-           error_wrap(error, "cannot replace the rows of %s.%s", load->table->schema,
-                      load->table->name);
-}
-
 static bool make_live(struct intake *intake, struct load *load, const struct mark *mark,
                       struct error *error) {
     const struct intake_options *options = &intake->options;
@@ -301,7 +250,8 @@ static bool make_live(struct intake *intake, struct load *load, const struct mar
     batch_forget_table(options->batch, load->table);
     bool dropped = load->snapshot[0] == '\0';
     return (dropped ||
-            ((!load->staged || swap_in(intake, load, error)) && held_replay(&replay, error))) &&
+            ((!load->staged || berth_swap_in(options->connection, options->batch, load, error)) &&
+             held_replay(&replay, error))) &&
            roster_remove(&intake->roster, load, error);
 }
 
