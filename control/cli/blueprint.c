@@ -78,6 +78,13 @@ bool blueprint_is_established(const struct home *home) {
     return has_frames(home, LOCAL_TRAIL) || has_frames(home, REMOTE_TRAIL);
 }
 
+bool blueprint_is_both_ways(struct home *home) {
+    AUTO_FREE char *role = NULL;
+    struct error unreadable;
+    return registry_setting(home, ROLE_SETTING, &role, &unreadable) && role != NULL &&
+           strstr(role, "--both-ways") != NULL;
+}
+
 static bool check_role(struct builder *builder, bool *differs, struct error *error) {
     AUTO_FREE char *role = NULL;
     AUTO_GROUPS groups = {0};

@@ -34,3 +34,4 @@ bool blueprint_is_established(const struct home *home);
 /* Checks that the databases can be reached and that the home is not in use for something else,
  * then writes logins, parameter files and groups. The caller holds the Manager's lock. */
 bool blueprint_apply(struct blueprint *blueprint, struct home *home, struct error *error);
+bool blueprint_is_both_ways(struct home *home);

@@ -5,7 +5,6 @@
 #include "control/workers/setup.h"
 #include "dataplane/base/clock.h"
 
-#include <stdarg.h>
 #include <unistd.h>
 
 #define START_PATIENCE MINUTE
@@ -87,14 +86,10 @@ bool course_start_group(struct home *home, const char *name, struct error *error
     return error_wrap(error, "%s does not run", name);
 }
 
-void say(FILE *stream, const char *format, ...) {
-    char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    fprintf(stream, "%s\n", text_flatten(text));
+void say_owned(FILE *stream, char *line) {
+    fprintf(stream, "%s\n", text_flatten(line));
     fflush(stream);
+    free(line);
 }
 
 void say_json(const json_t *report) {

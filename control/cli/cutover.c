@@ -2,6 +2,7 @@
  * the time without writes depends on the last moments' changes, not on the tables' sizes. */
 #include "control/cli/cutover.h"
 
+#include "control/cli/blueprint.h"
 #include "control/cli/guardian.h"
 #include "control/cli/reversal.h"
 #include "control/cli/verb.h"
@@ -67,6 +68,10 @@ static bool compare(struct cutover *cutover, struct error *error) {
             say(cutover->progress, "%s is not compared: %s", name, request_member(table, "reason"));
             continue;
         }
+        if (strcmp(verdict, VERDICT_FAILED) == 0)
+            return error_refuse(error, "Remove the cause; ggserr.log may say how.",
+                                "table %s cannot be compared: %s", name,
+                                request_member(table, "reason"));
         if (strcmp(verdict, VERDICT_EQUAL) != 0)
             return error_refuse(error,
                                 "See `strait verify`, and mend it with --repair. If the target is "
@@ -281,6 +286,12 @@ static bool dispatch(struct cutover *cutover, struct error *error) {
     if (reversal_is_pending(cutover->home))
         return error_refuse(error, "Start the instance again, which completes it.",
                             "a cutover with --reverse has been cut short after its switch");
+    if (blueprint_is_both_ways(cutover->home))
+        return error_refuse(
+            error,
+            "Move the application's writes to the peer that stays, run \"strait wait\", and then \"strait remove\".",
+            "%s runs --both-ways, where every database takes writes and there is nothing to cut over",
+            home_folder(cutover->home));
     if (!course_open(cutover->home, &cutover->course, error))
         return false;
     if (lost)

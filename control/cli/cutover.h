@@ -26,7 +26,8 @@ json_t *course_take_step(struct home *home, const struct group *group, const cha
 bool course_start_group(struct home *home, const char *name, struct error *error);
 
 /* Prints a line that may hold a database's names. */
-void say(FILE *stream, const char *format, ...) PRINTF_LIKE(2, 3);
+#define say(stream, ...) say_owned(stream, memory_printf(__VA_ARGS__))
+void say_owned(FILE *stream, char *line);
 void say_json(const json_t *report);
 
 /* `strait cutover --source-lost`. */

@@ -1,5 +1,6 @@
 #include "control/cli/verify.h"
 
+#include "control/cli/blueprint.h"
 #include "control/cli/preflight.h"
 #include "dataplane/base/clock.h"
 
@@ -42,6 +43,10 @@ bool verify_stretch(struct stretch *stretch, struct verify_job job, json_t *verd
 
 static bool compare_all(struct home *home, struct verify_job job, json_t *verdicts,
                         struct error *error) {
+    if (job.repair && blueprint_is_both_ways(home))
+        return error_refuse(
+            error, "Run \"strait reload TABLE\", which keeps each peer's own changes.",
+            "with --both-ways, --repair would undo writes that are on their way back");
     AUTO_GROUPS readers = {0};
     if (!stretch_list(home, &readers, error))
         return false;

@@ -233,6 +233,23 @@ def test_an_owner_who_is_no_superuser_cuts_over(new_instance, source, target):
     assert strait_objects(source) == strait_objects(target) == []
 
 
+def test_a_table_that_is_left_out_is_named_and_not_left_behind(new_instance, source, target):
+    owner = source.create_role("mover", "REPLICATION")
+    source.execute(f"ALTER DATABASE {source.name} OWNER TO mover; CREATE ROLE stranger")
+    owner.execute(ORDERS)
+    instance = new_instance(owner, target).start()
+    instance.wait()
+    source.execute("CREATE TABLE late AS SELECT 1 AS id; ALTER TABLE late OWNER TO stranger")
+    for options in [], ["--skip-compare"]:
+        refusal = instance.sender.run("cutover", *options, check=False).stderr
+        assert "lacks the owner's privileges on public.late" in refusal
+        assert "not equal" not in refusal
+    assert "owner's privileges" in instance.sender.run("verify", check=False).stdout
+    source.execute("GRANT stranger TO mover")
+    cut_over(instance.sender)
+    assert target.column("TABLE late") == [1]
+
+
 def test_the_way_back_across_a_link(new_instance, source, target, shell):
     source.execute(ORDERS)
     instance = new_instance(source, target, "tcp").start()

@@ -106,12 +106,27 @@ void source_check_table(const struct source_table *item, const char *user, bool 
     }
 }
 
-/* A name without wildcards that matches nothing is a slip of the hand. */
+bool source_check_taken(const struct source_table *table, const char *user, struct error *error) {
+    if (table->published || !source_table_is_wanted(table))
+        return true;
+    CLEANUP(findings_free) struct findings findings = {0};
+    source_check_table(table, user, true, &findings);
+    const struct finding *problem = findings_problem(&findings);
+    return problem == NULL ||
+           error_refuse(error, problem->remedy, "a table is left out: %s", problem->message);
+}
+
+/* A name without wildcards that matches nothing is a slip of the hand. `roots` may have no
+ * partitions yet. */
 static void check_rule(const struct table_rule *rule, const struct source_tables *tables,
-                       struct findings *findings) {
+                       const PGresult *roots, struct findings *findings) {
     struct selection alone = {.rules = rule, .rule_count = 1};
     for (size_t i = 0; i < tables->count; i++)
         if (selection_takes(&alone, &tables->items[i].table))
+            return;
+    for (int row = 0; row < PQntuples(roots); row++)
+        if (pattern_matches(&rule->source, result_text(roots, row, "nspname"),
+                            result_text(roots, row, "relname")))
             return;
     bool wild = strpbrk(rule->source.name, "*?") != NULL;
     findings_add(findings, wild ? FINDING_WARNING : FINDING_PROBLEM, "tables",
@@ -134,8 +149,14 @@ bool source_check(struct connection *connection, const struct endpoint *source,
         if (stream == NULL)
             findings_add_error(findings, "replication connection", &refusal);
     }
+    AUTO_RESULT *roots = connection_query(
+        connection, error,
+        "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE relkind = 'p' AND NOT relispartition");
+    if (roots == NULL)
+        return false;
     for (size_t i = 0; i < source->selection.rule_count; i++)
-        check_rule(&source->selection.rules[i], tables, findings);
+        check_rule(&source->selection.rules[i], tables, roots, findings);
     for (size_t i = 0; i < tables->count; i++)
         if (tables->items[i].selected)
             source_check_table(&tables->items[i], PQuser(connection->pg), loading, findings);

@@ -14,3 +14,5 @@ bool source_check_synchronous(struct connection *connection, struct error *error
 /* What target_check needs to know of the source, as JSON text that the caller frees. */
 char *source_manifest(struct connection *connection, struct source_tables *tables,
                       struct error *error);
+/* Fails, with the cause, for a wanted table that the Extract cannot take up. */
+bool source_check_taken(const struct source_table *table, const char *user, struct error *error);

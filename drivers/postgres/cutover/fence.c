@@ -1,7 +1,7 @@
 #include "drivers/postgres/cutover/fence.h"
 
 #include "dataplane/base/clock.h"
-#include "drivers/postgres/capture/tables.h"
+#include "drivers/postgres/capture/check.h"
 #include "drivers/postgres/sql.h"
 
 #include <unistd.h>
@@ -131,6 +131,8 @@ static bool find_reach(const struct step *step, struct reach *reach, struct erro
          item++) {
         if (!item->selected || item->kind != 'r' || item->of_extension)
             continue;
+        if (!source_check_taken(item, PQuser(step->connection->pg), error))
+            return false;
         sql_separate(&reach->tables, &first, ",");
         buffer_printf(&reach->tables, "%u", item->oid);
     }

@@ -8,9 +8,6 @@
 #include "drivers/postgres/cutover/unlogged.h"
 #include "drivers/postgres/cutover/views.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 json_t *step_done(bool success) {
     return success ? json_object() : NULL;
 }
@@ -39,13 +36,9 @@ struct table step_table(const json_t *entry) {
                           .root_name = request_member(entry, "root_name")};
 }
 
-void step_note(json_t *notes, const char *format, ...) {
-    char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    json_array_append_new(notes, request_text(text));
+void step_note_owned(json_t *notes, char *note) {
+    json_array_append_new(notes, request_text(note));
+    free(note);
 }
 
 static json_t *forget(const struct step *step, struct error *error) {

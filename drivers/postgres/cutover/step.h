@@ -27,6 +27,7 @@ json_t *step_reply(PGresult *result, struct error *error);
 bool step_run_each(const struct step *step, PGresult *statements, struct error *error);
 /* A table without a root, which borrows from the entry's "schema" and "name". */
 struct table step_table(const json_t *entry);
-void step_note(json_t *notes, const char *format, ...) PRINTF_LIKE(2, 3);
+#define step_note(notes, ...) step_note_owned(notes, memory_printf(__VA_ARGS__))
+void step_note_owned(json_t *notes, char *note);
 
 extern const struct cutover_driver postgres_cutover;

@@ -103,15 +103,16 @@ static bool survey_table(struct board *board, struct connection *connection,
     if (!table->selected)
         return true;
 
+    struct error problem;
+    if (!source_check_taken(table, PQuser(connection->pg), &problem)) {
+        log_failure(LOG_LEVEL_WARNING, EVENT_SOURCE, &problem);
+        return true;
+    }
     CLEANUP(findings_free) struct findings findings = {0};
     source_check_table(table, PQuser(connection->pg), true, &findings);
-    const struct finding *problem = findings_problem(&findings);
-    if (problem != NULL)
-        log_warning(EVENT_SOURCE, "a table is left out: %s. Hint: %s", problem->message,
-                    problem->remedy);
-    else if (fresh)
+    if (fresh)
         findings_log(&findings, EVENT_SOURCE);
-    if (!wanted || problem != NULL)
+    if (!wanted)
         return true;
     if (!source_identify(connection, table, error))
         return false;
@@ -161,6 +162,7 @@ bool survey_source(struct board *board, struct connection *connection, int64_t *
                          "         WHERE slot_name = $1) AS held,"
                          "  (SELECT sum(abs(hashint8(xmin::text::int8)::int8)) FROM pg_class"
                          "    WHERE relkind IN ('r', 'i') AND relpersistence <> 't')"
+                         "  + (SELECT count(*) FROM pg_auth_members)"
                          "  + (SELECT coalesce(sum(oid::int8), 0) FROM pg_publication_rel)"
                          "  + (SELECT coalesce(sum(xmin::text::int8), 0) FROM pg_trigger"
                          "      WHERE tgname = '" STAMP_TRIGGER "') AS fingerprint",

@@ -1,6 +1,6 @@
 #include "drivers/postgres/verify/pairs.h"
 
-#include "drivers/postgres/capture/tables.h"
+#include "drivers/postgres/capture/check.h"
 #include "drivers/verify.h"
 
 /* The stored columns of table `c`, by name. `type` is the built-in type under any domains, or 0. */
@@ -74,6 +74,9 @@ json_t *pairs_offer(struct connection *connection, const struct endpoint *source
                                          (json_int_t)result_number(rows, row, "bytes"), "partial",
                                          result_flag(rows, row, "partial"), "published",
                                          at->published, "columns", read_columns(rows, row)));
+        struct error problem;
+        if (!source_check_taken(at, PQuser(connection->pg), &problem))
+            json_object_set_new(entry, "left_out", request_text(problem.message));
         json_array_append_new(entries, entry);
         row++;
     }
@@ -189,7 +192,9 @@ static void add_to_pair(const struct pairing *pairing, int row, const json_t *en
     json_object_set_new(
         pair, "bytes",
         json_integer(request_number(pair, "bytes") + request_number(entry, "bytes")));
-    if (result_flag(rows, row, "loading") || !request_flag(entry, "published"))
+    if (json_object_get(entry, "left_out") != NULL)
+        set_fault(pair, "%s", request_member(entry, "left_out"));
+    else if (result_flag(rows, row, "loading") || !request_flag(entry, "published"))
         json_object_set_new(pair, "loading", json_true());
     if (json_object_get(entry, "skipped") != NULL)
         json_object_set(pair, "skipped", json_object_get(entry, "skipped"));
