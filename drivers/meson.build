@@ -1,4 +1,5 @@
 foreach name, path : {
+  'bounds': 'postgres/ddl/bounds.sql',
   'contest': 'postgres/peers/contest.sql',
   'strides': 'postgres/peers/strides.sql',
   'triggers': 'postgres/ddl/triggers.sql',
@@ -60,6 +61,7 @@ drivers = declare_dependency(dependencies: drivers_needs,
     'postgres/cutover/step.c',
     'postgres/cutover/unlogged.c',
     'postgres/cutover/views.c',
+    'postgres/ddl/bounds.c',
     'postgres/ddl/effects.c',
     'postgres/ddl/follower.c',
     'postgres/ddl/guise.c',

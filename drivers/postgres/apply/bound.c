@@ -20,5 +20,12 @@ static const char hash_sql[] =
 
 char *bound_delete_sql(const char *relation, const struct table *partition) {
     AUTO_FREE char *root = sql_make("%T", partition->root_schema, partition->root_name);
+    if (strncmp(partition->bound, BOUND_IN_DOUBT, strlen(BOUND_IN_DOUBT)) == 0) {
+        AUTO_FREE char *message = memory_printf(
+            "its bounds on the source have moved since, and the target has another layout, so only "
+            "`strait reload %s.%s` can tell which rows are gone",
+            partition->root_schema, partition->root_name);
+        return sql_make("RAISE USING MESSAGE = %L", message);
+    }
     return sql_make(hash_sql, partition->bound, root, relation);
 }

@@ -3,5 +3,8 @@
 
 #include "dataplane/trail/record.h"
 
+/* Goes before a bound that may have moved since the change was made. */
+#define BOUND_IN_DOUBT "doubtful: "
+
 /* A PL/pgSQL statement that deletes them from `relation`. The caller frees it. */
 char *bound_delete_sql(const char *relation, const struct table *partition);

@@ -1,5 +1,6 @@
 #include "drivers/postgres/apply/route.h"
 
+#include "drivers/postgres/apply/bound.h"
 #include "drivers/postgres/apply/sandbox.h"
 #include "drivers/postgres/peers/watch.h"
 #include "drivers/postgres/sql.h"
@@ -15,8 +16,8 @@ struct routes {
 };
 
 /* One row per column. A hash partition's bound names its parent by OID, which differs.
- * Bounds are read from the source later than the change was made, and DDL may have moved them, so
- * they are not compared under a root that Strait has made: strait.mirrors lists those. */
+ * Bounds
+ * are not compared under a root that Strait has made: strait.mirrors lists those. */
 static const char describe_sql[] =
     "SELECT c.relkind = 'p' AS partitioned, a.attname, b.oid <> a.atttypid AS domain,"
     "  format_type(b.oid, -1) AS base_type, format_type(a.atttypid, a.atttypmod) AS full_type,"
@@ -53,7 +54,8 @@ static const char describe_sql[] =
     "  coalesce(bool_or(g.tgenabled = 'O'), false) AS origin_triggers,"
     "  NOT c.relispartition OR $3::text = '' OR pg_partition_root(c.oid) IN (TABLE strait.mirrors) OR"
     "    regexp_replace(pg_get_partition_constraintdef(c.oid), '''\\d+''::oid', '', 'g')"
-    "    = regexp_replace($3, '''\\d+''::oid', '', 'g') AS same_bound"
+    "    = regexp_replace($3, '^" BOUND_IN_DOUBT
+    "|''\\d+''::oid', '', 'g') AS same_bound"
     "  FROM pg_trigger g WHERE " NOT_STAMP_TRIGGER
     " AND g.tgrelid = ANY (CASE c.relkind WHEN 'p'"
     "    THEN ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) ELSE ARRAY[c.oid] END)) f"

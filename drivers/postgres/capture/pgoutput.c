@@ -106,8 +106,10 @@ static bool take_relation(struct pgoutput *parser, struct scan *message, struct 
         table = describe(parser, *message, error);
         if (table == NULL)
             return false;
-        map_put(&parser->descriptions, arena_copy(&parser->messages, message->at, size), size,
-                (void *)table);
+        /* A partition's bound can move without a word from the server. */
+        if (table->root_name[0] == '\0')
+            map_put(&parser->descriptions, arena_copy(&parser->messages, message->at, size), size,
+                    (void *)table);
     }
     Oid oid = (Oid)scan_big(message, 4);
     struct relation *relation = map_find(&parser->relations, &oid, sizeof oid);

@@ -64,7 +64,7 @@ static bool complete_table(void *context, struct arena *arena, Oid oid,
                            struct error *error) {
     struct capture *capture = context;
     return await_visibility(capture, error) &&
-           source_table_complete(capture->catalog, arena, oid, columns, count, table, error);
+           ddl_reader_complete(capture->ddl, arena, oid, columns, count, table, error);
 }
 
 static bool take_event(void *context, const struct record *event, struct error *error) {
@@ -75,6 +75,7 @@ static bool take_event(void *context, const struct record *event, struct error *
 static bool admit(void *context, uint32_t xid, struct error *error) {
     struct capture *capture = context;
     capture->unseen = xid;
+    ddl_reader_begin(capture->ddl, xid);
     return point_admit(capture->point, xid, error);
 }
 

@@ -1,6 +1,7 @@
 #include "drivers/postgres/ddl/follower.h"
 
 #include "dataplane/flow/clauses.h"
+#include "drivers/bounds_sql.h"
 #include "drivers/postgres/identity.h"
 #include "drivers/postgres/sql.h"
 #include "drivers/triggers_sql.h"
@@ -31,10 +32,11 @@ static const char removal[] =
     "    strait.count_command, strait.identify, strait.unpublish, strait.send_rows,"
     "    strait.definition, strait.take, strait.touched, strait.fills, strait.publish, strait.tell,"
     "    strait.tell_drops, strait.follow, strait.release, strait.restore, strait.note_caller, strait.on_event,"
-    "    strait.borrows, strait.try_publish, strait.rewatch, strait.publish_events;"
+    "    strait.borrows, strait.try_publish, strait.rewatch,"
+    "    strait.record_bounds, strait.follow_bounds, strait.tend_bounds, strait.former_bound, strait.publish_events;"
     "  DROP TYPE strait.command;"
     "  DROP SEQUENCE strait.outer_commands, strait.inner_commands;"
-    "  DROP TABLE strait.followers, strait.awaited, strait.events;"
+    "  DROP TABLE strait.followers, strait.awaited, strait.events, strait.bounds;"
     " END $$";
 
 static void put_regexp(struct buffer *out, const char *pattern) {
@@ -78,7 +80,7 @@ static char *enrol_sql(const struct endpoint *source) {
         " ON CONFLICT (owner)"
         " DO UPDATE SET included = excluded.included, left_out = excluded.left_out,"
         "   filtered = excluded.filtered, whole = excluded.whole WHERE f <> excluded;"
-        "SELECT strait.publish_events(%L); COMMIT",
+        "SELECT strait.publish_events(%L); COMMIT; SELECT strait.tend_bounds()",
         owner.text, buffer_text(&included), buffer_text(&excluded), buffer_text(&filtered),
         selection_is_whole(selection) ? "true" : "false", owner.text);
 }
@@ -96,10 +98,10 @@ bool follower_update(struct connection *connection, const struct endpoint *sourc
                      struct error *error) {
     if (!source->ddl.enabled)
         return follower_withdraw(connection, source, error);
-    AUTO_RESULT *able = connection_query(connection, error, able_sql);
-    if (able == NULL)
+    bool served;
+    if (!follower_is_served(connection, source, &served, error))
         return false;
-    if (!result_flag(able, 0, "able")) {
+    if (!served) {
         log_warning(
             EVENT_SOURCE,
             "DDL is not followed, because user %s may not create event triggers: new tables are "
@@ -108,12 +110,19 @@ bool follower_update(struct connection *connection, const struct endpoint *sourc
             PQuser(connection->pg));
         return true;
     }
-    AUTO_FREE char *definition = memory_printf("%s%s", enrolment, TRIGGERS_SQL);
+    AUTO_FREE char *definition = memory_printf("%s%s", enrolment, BOUNDS_SQL TRIGGERS_SQL);
     AUTO_FREE char *enrol = enrol_sql(source);
     return (schema_begin(connection, error) && identity_install(connection, error) &&
             schema_install(connection, "followers", definition, error) &&
             connection_run(connection, error, enrol)) ||
            error_wrap(error, "cannot install the triggers that follow DDL");
+}
+
+bool follower_is_served(struct connection *connection, const struct endpoint *source, bool *served,
+                        struct error *error) {
+    AUTO_RESULT *able = connection_query(connection, error, able_sql);
+    *served = able != NULL && source->ddl.enabled && result_flag(able, 0, "able");
+    return able != NULL;
 }
 
 bool follower_withdraw(struct connection *connection, const struct endpoint *source,
@@ -136,11 +145,12 @@ void follower_script(struct buffer *script, const char *user, bool installed) {
         sql_put(
             script,
             "-- The rest lets Strait follow DDL.\nBEGIN;\nSET LOCAL search_path = pg_catalog;\n%s;\n%s;\n%s%sCOMMIT;\n",
-            schema_definition, identity_definition, enrolment, TRIGGERS_SQL);
-    sql_put(script,
-            "GRANT USAGE, CREATE ON SCHEMA strait TO %I;\n"
-            "GRANT SELECT ON strait.format TO %I;\n"
-            "GRANT SELECT, INSERT, UPDATE, DELETE ON strait.followers, strait.identities TO %I;\n"
-            "GRANT EXECUTE ON FUNCTION strait.publish_events TO %I;\n",
-            user, user, user, user);
+            schema_definition, identity_definition, enrolment, BOUNDS_SQL TRIGGERS_SQL);
+    sql_put(
+        script,
+        "GRANT USAGE, CREATE ON SCHEMA strait TO %I;\n"
+        "GRANT SELECT ON strait.format TO %I;\n"
+        "GRANT SELECT, INSERT, UPDATE, DELETE ON strait.followers, strait.identities TO %I;\n"
+        "GRANT EXECUTE ON FUNCTION strait.publish_events, strait.tend_bounds, strait.former_bound TO %I;\n",
+        user, user, user, user);
 }

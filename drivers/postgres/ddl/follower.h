@@ -8,6 +8,9 @@
  * Warns if the user may neither make the triggers nor use those that an administrator has made. */
 bool follower_update(struct connection *connection, const struct endpoint *source,
                      struct error *error);
+/* Whether that has left the group with triggers. */
+bool follower_is_served(struct connection *connection, const struct endpoint *source, bool *served,
+                        struct error *error);
 /* Takes the triggers away with their last follower, if the user may. */
 bool follower_withdraw(struct connection *connection, const struct endpoint *source,
                        struct error *error);

@@ -1,7 +1,10 @@
 #include "drivers/postgres/ddl/reader.h"
 
 #include "dataplane/trail/note.h"
+#include "drivers/postgres/ddl/bounds.h"
+#include "drivers/postgres/ddl/follower.h"
 #include "drivers/postgres/ddl/lexer.h"
+#include "drivers/postgres/lsn.h"
 
 #define STACK_ENTRY "SQL statement \""
 
@@ -27,6 +30,8 @@ struct ddl_reader {
     struct connection *catalog;
     struct loader *loader;
     struct owner_name owner;
+    struct bounds_place place;
+    bool asked; /* whether the source records bounds */
 
     struct buffer query;
     /* How far `query` has been split, so that its commands cost one pass in all. */
@@ -52,6 +57,23 @@ void ddl_reader_free(struct ddl_reader *reader) {
     buffer_free(&reader->query);
     arena_free(&reader->arena);
     free(reader);
+}
+
+void ddl_reader_begin(struct ddl_reader *reader, uint32_t xid) {
+    reader->place.xid = xid;
+    reader->place.reached = 0;
+}
+
+bool ddl_reader_complete(struct ddl_reader *reader, struct arena *arena, Oid oid,
+                         const struct column_facts *columns, size_t count, struct table *table,
+                         struct error *error) {
+    struct connection *catalog = reader->catalog;
+    reader->asked = reader->asked || follower_is_served(catalog, reader->job->source,
+                                                        &reader->place.recorded, error);
+    reader->place.after = lsn_of(outlet_position(reader->job->outlet));
+    return reader->asked &&
+           source_table_complete(catalog, arena, oid, columns, count, table, error) &&
+           bounds_recall(catalog, &reader->place, arena, oid, table, error);
 }
 
 static struct table names_of(const struct ddl_reader *reader) {
@@ -171,8 +193,8 @@ static bool take_empty(struct ddl_reader *reader, struct error *error) {
     }
     struct table table = names_of(reader);
     table.full_before = true; /* which holds, since only inserts follow */
-    if (!source_table_complete(reader->catalog, &reader->arena, relation_of(reader), columns, count,
-                               &table, error))
+    if (!ddl_reader_complete(reader, &reader->arena, relation_of(reader), columns, count, &table,
+                             error))
         return false;
     struct outlet *outlet = reader->job->outlet;
     reader->filling = catalog_add(outlet_catalog(outlet), &table);
@@ -213,6 +235,10 @@ bool ddl_reader_take(struct ddl_reader *reader, const struct record *event, stru
         buffer_reset(&reader->query, MIB);
         buffer_put_text(&reader->query, body);
         reader->resume.at = NULL;
+        return true;
+    }
+    if (strcmp(kind, "bounds") == 0) {
+        reader->place.reached = strtoll(body, NULL, 10);
         return true;
     }
     if (strcmp(kind, "before") == 0)

@@ -9,7 +9,8 @@
 --   after   such a table that still exists
 --   empty   a table whose rows changed without row events, and its columns; then
 --   rows    its rows, as record literals
--- or `lost`, if they met an error, which never reaches the application.
+-- or `lost`, if they met an error, which never reaches the application. Before these comes
+-- `bounds`, with the last number in strait.bounds, if the command has moved partitions.
 
 CREATE TABLE strait.followers (
     owner text PRIMARY KEY,
@@ -497,6 +498,9 @@ BEGIN
     IF tag = 'ALTER TABLE' AND command.query ~* '\mreplica\s+identity\s+full\M' THEN
         DELETE FROM strait.identities WHERE relation = command.tables[1];
     END IF;
+    IF command.tag IN ('CREATE TABLE', 'ALTER TABLE', 'DROP') AND EXISTS (SELECT FROM pg_partitioned_table) THEN
+        PERFORM strait.follow_bounds(command.tables, command.query ~* '\mdetach\M');
+    END IF;
     FOR follower IN SELECT f.* FROM strait.followers f JOIN pg_publication ON pubname = f.owner LOOP
         command = strait.tell(follower, command);
     END LOOP;
@@ -628,7 +632,7 @@ BEGIN
         SELECT format('REVOKE ALL ON %s FROM %s', object,
                       CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
         FROM (SELECT oid::regclass::text, relacl, relowner FROM pg_class
-              WHERE oid = ANY ('{strait.events, strait.followers, strait.awaited,
+              WHERE oid = ANY ('{strait.events, strait.followers, strait.awaited, strait.bounds,
                                  strait.outer_commands, strait.inner_commands}'::regclass[])
               UNION ALL
               SELECT 'FUNCTION ' || oid::regprocedure, coalesce(proacl, acldefault('f', proowner)),

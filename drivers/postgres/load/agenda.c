@@ -97,6 +97,10 @@ static bool run_step(struct run *run, const char *number, struct error *error) {
         return false;
     if (run->nested && error_has_state(error, "23503"))
         return put_off_key(run, number, &step, error);
+    /* Nor does a partition fit whose rows the target's default one holds: they go by the root. */
+    if (error_has_state(error, "23514") &&
+        strstr(result_text(step, 0, "sql"), " ATTACH PARTITION ") != NULL)
+        return skip(run->connection, number, error);
     const char *label = result_text(step, 0, "label");
     if (!means_present(error) && !result_flag(step, 0, "optional")) {
         error_wrap(error, "cannot create %s on the target", label);
