@@ -1,6 +1,7 @@
 foreach name, path : {
   'bounds': 'postgres/ddl/bounds.sql',
   'contest': 'postgres/peers/contest.sql',
+  'corrections': 'postgres/peers/corrections.sql',
   'strides': 'postgres/peers/strides.sql',
   'triggers': 'postgres/ddl/triggers.sql',
   'versions': 'postgres/peers/versions.sql',

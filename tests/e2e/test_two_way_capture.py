@@ -178,3 +178,21 @@ def test_without_event_triggers_new_tables_and_keys_converge(new_peers, source, 
     assert "ERROR" not in instance.sender.events()
     instance.remove()
     assert strait_objects(source) == strait_objects(target) == []
+
+
+def test_without_event_triggers_writes_with_no_stamp_converge(new_peers, source, target):
+    owners = keepers(source, target)
+    owners[0].execute(f"{ITEMS}; {FILL}")
+    instance = new_peers(*owners).start()
+    instance.wait()
+    instance.stop()
+    unstamped = "ALTER TABLE items DISABLE TRIGGER USER; {}; ALTER TABLE items ENABLE TRIGGER USER"
+    owners[1].execute("UPDATE items SET v = 'B' WHERE id IN (1, 2)")
+    owners[1].execute(unstamped.format("UPDATE items SET v = 'B' WHERE id = 3"))
+    owners[0].execute(unstamped.format(
+        "UPDATE items SET v = 'A' WHERE id IN (1, 3, 4); DELETE FROM items WHERE id = 2"))
+    owners[0].execute("UPDATE items SET v = 'on' WHERE id = 4")
+    instance.start().wait()
+    assert_equal(source, target)
+    assert source.value("SELECT v FROM items WHERE id = 4") == "on"
+    assert set(source.column("SELECT tgenabled FROM pg_trigger")) == {"A"}

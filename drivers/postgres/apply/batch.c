@@ -307,7 +307,7 @@ bool batch_contest(struct batch *batch, const struct record *record, bool *taken
         contest_heed(batch_script(batch), record);
     } else if (record->kind == RECORD_TRUNCATE && record_token(record, TOKEN_REFILL)[0] == '\0') {
         const struct route *route = batch_route(batch, record->table, error);
-        if (route == NULL || !route->whole_rows)
+        if (route == NULL || route->table != record->table || !route->table->full_before)
             return route != NULL;
         *taken = true;
         batch_script(batch);

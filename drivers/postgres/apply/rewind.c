@@ -92,7 +92,8 @@ bool apply_rewind(struct apply *apply, struct error *error) {
                                   : (struct blame){.table = apply->at_fault, .start = apply->mark};
     apply->at_fault = blame.table;
     if (executed && blame.table == NULL)
-        return error_wrap(error, "cannot commit to the target");
+        return error_wrap(error, "cannot commit to the target") ||
+               contest_advise(apply->job.target, error);
     if (crew_committed(apply->crew).trail.identity != 0)
         apply->ledger.checkpoint = crew_committed(apply->crew);
 
@@ -102,7 +103,7 @@ bool apply_rewind(struct apply *apply, struct error *error) {
                same_place(blame.start.trail, apply->commit_before)) {
         if (executed)
             explain(&blame, error);
-        return false;
+        return contest_advise(apply->job.target, error);
     } else {
         apply->commit_before = blame.start.trail;
         if (blame.destination != NULL)

@@ -171,6 +171,8 @@ static bool take_change(struct pgoutput *parser, enum record_kind kind, struct s
         return parser->left_out || outlet_add(parser->options.outlet, &change, error);
     if (strcmp(change.table->name, VERSIONS_TABLE) == 0)
         return kind == RECORD_DELETE || parser->left_out || take_stamp(parser, &change, error);
+    if (strcmp(change.table->name, CORRECTIONS_TABLE) == 0)
+        return kind != RECORD_INSERT || take_stamp(parser, &change, error);
     /* DDL can move a table under another root without changing its Relation message. */
     map_free(&parser->descriptions);
     arena_reset(&parser->messages);

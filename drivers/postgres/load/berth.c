@@ -48,7 +48,8 @@ char *berth_copy_sql(const struct load *load, const struct route *route,
 bool berth_swap_in(struct connection *connection, struct batch *batch, const struct load *load,
                    struct error *error) {
     AUTO_FREE char *delete = batch_delete_sql(batch, load->table, error);
-    if (delete == NULL)
+    if (delete == NULL ||
+        !contest_spare(connection, batch_route(batch, load->table, error), load->stage, error))
         return false;
     AUTO_FREE char *columns = column_list(load->table);
     AUTO_FREE char *list = memory_printf(columns[0] != '\0' ? "(%s)" : "%s", columns);

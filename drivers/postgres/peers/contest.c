@@ -3,6 +3,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/note.h"
 #include "drivers/contest_sql.h"
+#include "drivers/corrections_sql.h"
 #include "drivers/postgres/peers/watch.h"
 #include "drivers/postgres/sql.h"
 
@@ -15,13 +16,35 @@ struct entrant {
     const char *name, *names, *types, *sandbox; /* as SQL */
 };
 
-static const char *const stamp_tokens[] = {"relation", "key", "stamp", "node", "previous"};
+static const char *const stamp_tokens[] = {"relation", "key",      "stamp",
+                                           "node",     "previous", "correction"};
 
 bool contest_install(struct connection *connection, struct error *error) {
-    AUTO_FREE char *sql = memory_printf(
-        "SET LOCAL strait.busy = on; DISCARD TEMP; %s SET LOCAL strait.busy = ''", CONTEST_SQL);
+    AUTO_FREE char *sql =
+        memory_printf("SET LOCAL strait.busy = on; DISCARD TEMP; %s SET LOCAL strait.busy = ''",
+                      CONTEST_SQL CORRECTIONS_SQL);
     return connection_run(connection, error, sql) ||
            error_wrap(error, "cannot create the temporary tables for LATESTWINS");
+}
+
+bool contest_advise(const struct endpoint *target, struct error *error) {
+    if (!target->peering.latest_wins)
+        return false;
+    if (error_has_state(error, "02000"))
+        return error_hint(
+            error,
+            "insert the missing row on each peer that says so, start the Replicat again, and then delete the rows that you do not want; a primary key prevents this");
+    if (error_has_state(error, "23505") || error_has_state(error, "23P01"))
+        return error_hint(
+            error,
+            "change or delete the row that has this value on the target, and start the Replicat again");
+    return false;
+}
+
+bool contest_spare(struct connection *connection, const struct route *route, const char *stage,
+                   struct error *error) {
+    AUTO_FREE char *sql = watch_call_sql(sql_make("pg_temp.spare(%L, %L)", route->name, stage));
+    return !route->whole_rows || connection_run(connection, error, sql);
 }
 
 void contest_free(struct contest *contest) {
@@ -44,6 +67,8 @@ void contest_reset(struct contest *contest) {
 }
 
 void contest_heed(struct script *script, const struct record *note) {
+    if (note_is(note, NOTE_DDL))
+        script_add_sql(script, "SET LOCAL strait.redefined = on", NULL, 0);
     const char *reason = record_token(note, "reason");
     if (!note_is(note, NOTE_LOAD_PLAN) || note->table == NULL ||
         (strcmp(reason, "first") != 0 && strcmp(reason, "added") != 0))
@@ -76,10 +101,12 @@ static struct statement *set_statement(struct script *script, const char *sql, s
 
 void contest_flush(struct contest *contest) {
     static const char sql[] =
-        "INSERT INTO pg_temp.stamps (relation, key, stamp, node, previous)"
+        "WITH introduced AS (UPDATE strait.peers SET node = (array_remove($4::text[], ''))[1]"
+        "   WHERE owner = current_setting('strait.peer') AND node IS NULL AND '' <> ANY ($4::text[]))"
+        " INSERT INTO pg_temp.stamps (relation, key, stamp, node, previous, correction)"
         " SELECT to_regclass(unnest($1::text[])), unnest($2::text[])::uuid,"
         "   unnest($3::text[])::timestamptz, unnest($4::text[]),"
-        "   nullif(unnest($5::text[]), '')::timestamptz";
+        "   nullif(unnest($5::text[]), '')::timestamptz, nullif(unnest($6::text[]), '')::jsonb";
     struct script *script = contest->script;
     if (contest->stamp_count == 0)
         return;
@@ -149,8 +176,8 @@ static void add_call(struct contest *contest, char *sql) {
 void contest_add_truncate(struct contest *contest, const struct route *route) {
     const struct entrant *entrant = enter(contest, route);
     contest_flush(contest);
-    add_call(contest,
-             sql_make("SELECT pg_temp.arrive_truncate(%s, %s)", entrant->name, entrant->names));
+    add_call(contest, sql_make("SELECT pg_temp.arrive_truncate(%s, %s, %s)", entrant->name,
+                               entrant->names, entrant->sandbox));
 }
 
 void contest_decide(struct contest *contest) {

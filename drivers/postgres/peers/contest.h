@@ -1,7 +1,8 @@
-/* LATESTWINS in a batch. Changes and their stamps go to the session's own tables (contest.sql),
- * and are decided together, a table at a time, before the commit. */
+/* LATESTWINS in a batch. Changes and their stamps go to the session's own tables (contest.sql,
+ * corrections.sql), and are decided together, a table at a time, before the commit. */
 #pragma once
 
+#include "drivers/driver.h"
 #include "drivers/postgres/apply/script.h"
 
 /* Zero it, and set `script`. */
@@ -19,6 +20,12 @@ struct contest {
 
 /* Prepares a Replicat's main session, or mends it once DDL has been replayed in it. */
 bool contest_install(struct connection *connection, struct error *error);
+/* Gives the remedy for a conflict that has stopped a Replicat. Returns false. */
+bool contest_advise(const struct endpoint *target, struct error *error);
+/* With LATESTWINS, puts the rows that other peers have changed last into a reload's stage, so that
+ * they stay. */
+bool contest_spare(struct connection *connection, const struct route *route, const char *stage,
+                   struct error *error);
 void contest_free(struct contest *contest);
 /* Forgets what is undecided, after a rollback. */
 void contest_reset(struct contest *contest);

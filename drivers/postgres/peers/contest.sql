@@ -8,10 +8,11 @@ CREATE TEMP TABLE arrivals (
 
 CREATE TEMP TABLE stamps (
     number bigint GENERATED ALWAYS AS IDENTITY (CACHE 10000), relation regclass, key uuid,
-    stamp timestamptz, node text COLLATE "C", previous timestamptz
+    stamp timestamptz, node text COLLATE "C", previous timestamptz,
+    correction jsonb -- of a row of strait.corrections
 );
 
--- One row for each key. A row with no stamp was written past the trigger, and always wins.
+-- One row for each key. A correction has no operation.
 CREATE TEMP TABLE contests (
     relation regclass, key uuid, gone boolean, image text[], stamp timestamptz,
     node text COLLATE "C",
@@ -50,17 +51,56 @@ BEGIN
       AND c.oid = k.class;
 END $$;
 
--- A TRUNCATE deletes the rows that its source had, for each of which it has left a stamp.
-CREATE FUNCTION pg_temp.arrive_truncate(target regclass, names text[]) RETURNS void
+-- A statement whose one parameter is an array of texts, through the table's sandbox if it has one.
+CREATE FUNCTION pg_temp.run(statement text, parameter text[], sandbox text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF sandbox IS NULL THEN
+        EXECUTE statement USING parameter;
+    ELSE
+        EXECUTE format('SELECT count(*) FROM %s($1, $2)', sandbox) USING statement, parameter;
+    END IF;
+END $$;
+
+-- Deletes as many copies of each row as the source had. Like any delete, it must find them.
+CREATE FUNCTION pg_temp.truncate_keyless(target regclass, listed boolean, sandbox text) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = on AS $$
+DECLARE
+    places text[];
+    wanted bigint = (SELECT sum((correction -> 'copies')::bigint) FROM pg_temp.stamps WHERE relation = target);
+BEGIN
+    EXECUTE format($sql$
+        SELECT array_agg(place::text)
+        FROM (SELECT *, row_number() OVER (PARTITION BY key) AS copy
+              FROM (SELECT ctid AS place, strait.key_hash(ROW(strait_row.*)) AS key FROM ONLY %s AS strait_row) r) r
+        LEFT JOIN pg_temp.stamps s ON s.relation = $1 AND s.key = r.key
+        WHERE copy <= (correction -> 'copies')::bigint OR NOT $2
+    $sql$, target) INTO places USING target, listed;
+    IF coalesce(cardinality(places), 0) < wanted THEN
+        RAISE USING ERRCODE = '02000', MESSAGE = format(
+            '%s of the rows that a peer has truncated are missing in %s', wanted - coalesce(cardinality(places), 0), target);
+    END IF;
+    PERFORM pg_temp.run(format('DELETE FROM ONLY %s WHERE ctid = ANY ($1::tid[])', target), places, sandbox);
+END $$;
+
+-- A TRUNCATE deletes the rows that its source had, which it has listed unless its trigger was off.
+CREATE FUNCTION pg_temp.arrive_truncate(target regclass, names text[], sandbox text) RETURNS void
 LANGUAGE plpgsql SET lock_timeout = '50ms' SET enable_hashjoin = on SET enable_nestloop = off AS $$
+DECLARE
+    listed boolean = EXISTS (SELECT FROM pg_temp.stamps WHERE relation = target AND correction ? 'copies');
 BEGIN
     EXECUTE format('LOCK %s IN SHARE ROW EXCLUSIVE MODE', target);
-    UPDATE pg_temp.arrivals SET gone = true, operation = 'DELETE' WHERE relation = target;
-    EXECUTE format('INSERT INTO pg_temp.arrivals (relation, gone, operation, image)
-                    SELECT $1, true, ''DELETE'', %s FROM %s AS strait_row
-                    WHERE %s IN (SELECT key FROM pg_temp.stamps WHERE relation = $1)',
-                   pg_temp.image_sql(names, 'strait_row'), target, strait.key_sql(target))
-    USING target;
+    IF strait.key_index(target) IS NULL THEN
+        PERFORM pg_temp.truncate_keyless(target, listed, sandbox);
+    ELSE
+        UPDATE pg_temp.arrivals SET gone = true, operation = 'DELETE' WHERE relation = target;
+        EXECUTE format('INSERT INTO pg_temp.arrivals (relation, gone, operation, image)
+                        SELECT $1, true, ''DELETE'', %s FROM %s AS strait_row WHERE NOT $2 OR
+                        %s IN (SELECT key FROM pg_temp.stamps WHERE relation = $1 AND correction IS NULL)',
+                       pg_temp.image_sql(names, 'strait_row'), target, strait.key_sql(target))
+        USING target, listed;
+    END IF;
+    DELETE FROM pg_temp.stamps WHERE relation = target AND correction ? 'copies';
 END $$;
 
 -- Joins each key's last row to its last stamp.
@@ -69,7 +109,7 @@ LANGUAGE plpgsql SET enable_hashjoin = on AS $$
 BEGIN
     EXECUTE format($sql$
         WITH rows AS (DELETE FROM pg_temp.arrivals WHERE relation = $1 RETURNING *),
-        marks AS (DELETE FROM pg_temp.stamps WHERE relation = $1 RETURNING *)
+        marks AS (DELETE FROM pg_temp.stamps WHERE relation = $1 AND correction IS NULL RETURNING *)
         INSERT INTO pg_temp.contests
         SELECT $1, key, gone, image, stamp, node, seen, operation, stamp IS NULL
         FROM (SELECT DISTINCT ON (1) %s AS key, a.gone, a.image, a.operation
@@ -117,11 +157,7 @@ BEGIN
                  AND gone = deleted) w
         GROUP BY part
     LOOP
-        IF sandbox IS NULL THEN
-            EXECUTE statement USING images;
-        ELSE
-            EXECUTE format('SELECT count(*) FROM %s($1, $2)', sandbox) USING statement, images;
-        END IF;
+        PERFORM pg_temp.run(statement, images, sandbox);
     END LOOP;
 END $$;
 
@@ -139,20 +175,27 @@ DECLARE
     inserting text;
     setting text;
 BEGIN
+    IF key.names IS NULL THEN
+        RETURN;
+    END IF;
     PERFORM pg_temp.pair(target, keys_sql);
     EXECUTE format('SELECT FROM (SELECT %s FROM pg_temp.contests WHERE relation = $1) AS strait_row
                     JOIN %s AS t ON %s FOR NO KEY UPDATE OF t', keys_sql, target, key.matches)
     USING target;
     PERFORM pg_temp.judge(target);
+    IF EXISTS (SELECT FROM pg_temp.contests WHERE relation = target AND stamp IS NULL) THEN
+        PERFORM pg_temp.judge_unstamped(target, names);
+    END IF;
     EXECUTE format($sql$
         INSERT INTO strait.conflicts (table_name, type, resolution, local_row, local_time,
                                       remote_row, remote_time, remote_node)
-        SELECT $1, c.operation || CASE WHEN here.image IS NULL THEN 'ROWMISSING' ELSE 'ROWEXISTS' END,
+        SELECT $1, coalesce(c.operation || CASE WHEN here.image IS NULL THEN 'ROWMISSING' ELSE 'ROWEXISTS' END, 'CORRECTION'),
                CASE WHEN c.won THEN 'remote' ELSE 'local' END, jsonb_object($2, here.image), c.rival,
                jsonb_object($2, c.image), c.stamp, c.node
         FROM pg_temp.contests c LEFT JOIN LATERAL (
             SELECT %s AS image FROM (SELECT %s) AS strait_row JOIN %s AS t ON %s OFFSET 0) here ON true
         WHERE c.relation = $1 AND c.rival IS NOT NULL AND c.image IS NOT NULL
+          AND (c.operation IS NOT NULL OR c.won AND here.image IS DISTINCT FROM CASE WHEN NOT c.gone THEN c.image END)
     $sql$, pg_temp.image_sql(names, 't'), pg_temp.typed_sql(names, types, 'c.image', key.names),
     target, key.matches) USING target, names;
 
@@ -170,9 +213,18 @@ BEGIN
             (SELECT string_agg(quote_ident(name), ', ') FROM unnest(key.names) AS name),
             coalesce('UPDATE SET ' || setting, 'NOTHING')), sandbox);
     EXCEPTION WHEN unique_violation OR exclusion_violation OR generated_always THEN
-        -- Rows have traded values of another unique index, or a column cannot be updated.
+        -- Rows have traded or share values of another unique index, or a column cannot be updated.
         PERFORM pg_temp.write(target, false, deleting, sandbox);
-        PERFORM pg_temp.write(target, false, inserting, sandbox);
+        -- The application may add one more collision meanwhile.
+        FOR attempt IN 1..5 LOOP
+            PERFORM pg_temp.evict(target, names, types), pg_temp.write(target, true, deleting, sandbox);
+            BEGIN
+                PERFORM pg_temp.write(target, false, inserting, sandbox);
+                EXIT;
+            EXCEPTION WHEN unique_violation OR exclusion_violation THEN
+                IF attempt = 5 THEN RAISE; END IF;
+            END;
+        END LOOP;
     END;
 END $$;
 
@@ -215,10 +267,13 @@ END $$;
 -- Stamps that are left belong to rows that a load brings. Nothing vacuums a temporary table.
 CREATE FUNCTION pg_temp.finish() RETURNS void LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
 BEGIN
+    IF EXISTS (SELECT FROM pg_temp.stamps WHERE correction ? 'row') THEN
+        PERFORM pg_temp.heed_corrections();
+    END IF;
     WITH marks AS (DELETE FROM pg_temp.stamps RETURNING *)
     INSERT INTO strait.versions AS v (relation, key, stamp, node)
     SELECT DISTINCT ON (relation, key) relation, key, stamp, node FROM marks
-    WHERE relation IS NOT NULL ORDER BY relation, key, number DESC
+    WHERE relation IS NOT NULL AND correction IS NULL ORDER BY relation, key, number DESC
     ON CONFLICT (relation, key) DO UPDATE SET stamp = excluded.stamp, node = excluded.node
     WHERE (v.stamp, v.node) < (excluded.stamp, excluded.node);
     IF pg_relation_size('pg_temp.contests') + pg_relation_size('pg_temp.stamps') > 200000 THEN

@@ -37,9 +37,10 @@ bool origin_read(const struct endpoint *source, const char *name, char path[ORIG
     strsep(&rest, ":");
     const char *tag = strsep(&rest, ":");
     bool own = rest != NULL && strncmp(name, "strait_", strlen("strait_")) == 0;
-    text_format(path, ORIGIN_NAME_SIZE, "%.400s", own ? rest : name);
-    return source->peering.replicates != REPLICATES_IGNORE &&
-           !(own && is_excluded(&source->peering, tag));
+    bool taken = source->peering.replicates != REPLICATES_IGNORE &&
+                 !(own && is_excluded(&source->peering, tag));
+    text_format(path, ORIGIN_NAME_SIZE, "%.400s", !taken ? "" : own ? rest : name);
+    return taken;
 }
 
 void origin_path(const struct transaction *transaction, char path[ORIGIN_NAME_SIZE]) {

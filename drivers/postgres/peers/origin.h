@@ -19,7 +19,8 @@ struct hop {
 bool origin_hop(struct connection *connection, const struct endpoint *source,
                 const struct source_state *state, struct hop *hop, struct error *error);
 /* Gives the path of a transaction that has the origin `name`. False if the Extract leaves it out.
- * Another program's origin is a path of its own. */
+ * It then has no path, as its corrections start here. Another program's origin is a path of its
+ * own. */
 bool origin_read(const struct endpoint *source, const char *name, char path[ORIGIN_NAME_SIZE]);
 
 /* The origin of a Replicat's main session. The calls need the connection outside a transaction,

@@ -11,11 +11,12 @@ bool versions_join(struct connection *connection, const struct endpoint *endpoin
     if (schema_begin(connection, error) &&
         connection_run(connection, error, "SET LOCAL strait.busy = on") &&
         schema_install(connection, "peers", VERSIONS_SQL STRIDES_SQL WATCH_SQL, error) &&
-        connection_run(connection, error,
-                       "INSERT INTO strait.peers VALUES ($1, nullif($2::int, 0), $3)"
-                       " ON CONFLICT DO NOTHING",
-                       owner_name(endpoint).text, number_text(endpoint->peering.place).text,
-                       number_text(endpoint->peering.count).text) &&
+        connection_run(
+            connection, error,
+            "INSERT INTO strait.peers (owner, place, count) VALUES ($1, nullif($2::int, 0), $3)"
+            " ON CONFLICT DO NOTHING",
+            owner_name(endpoint).text, number_text(endpoint->peering.place).text,
+            number_text(endpoint->peering.count).text) &&
         connection_run(connection, error, "COMMIT"))
         return true;
     connection_roll_back(connection);
@@ -35,8 +36,9 @@ bool versions_publish(struct connection *connection, const struct endpoint *sour
                             "database %s is a peer in another instance, and the two would hand "
                             "out the same sequence values",
                             PQdb(connection->pg));
-    AUTO_FREE char *sql =
-        sql_make("ALTER PUBLICATION %s ADD TABLE strait.versions", owner_name(source).text);
+    AUTO_FREE char *sql = sql_make(
+        "ALTER PUBLICATION %s ADD TABLE strait.versions; ALTER PUBLICATION %s_i ADD TABLE strait.corrections",
+        owner_name(source).text, owner_name(source).text);
     return sharers != NULL && connection_run(connection, error, sql);
 }
 
@@ -52,12 +54,12 @@ static const char undoing_sql[] =
 
 static const char dropping_sql[] =
     "DROP FUNCTION strait.stamp_all, strait.held, strait.hold_definitions CASCADE;"
-    "DROP FUNCTION strait.key_index, strait.key_hash, strait.key_sql, strait.refuse,"
+    "DROP FUNCTION strait.key_index, strait.other_indexes, strait.key_hash, strait.key_sql, strait.refuse,"
     "  strait.numbered, strait.stride, strait.strays, strait.share_sequences,"
     "  strait.bequeath_strides, strait.inherit_strides, strait.restore_sequence,"
     "  strait.attach, strait.is_armed, strait.is_held, strait.hold, strait.stamp_sql,"
     "  strait.key_definition, strait.stamper_sql, strait.has_stamper, strait.watch;"
-    "DROP TABLE strait.peers, strait.conflicts, strait.versions, strait.strides";
+    "DROP TABLE strait.peers, strait.conflicts, strait.versions, strait.corrections, strait.strides";
 
 bool versions_leave(struct connection *connection, const struct endpoint *endpoint,
                     struct error *error) {

@@ -5,6 +5,7 @@
 #include "drivers/postgres/schema.h"
 
 #define VERSIONS_TABLE "versions"
+#define CORRECTIONS_TABLE "corrections"
 
 /* Enters the group among those that use them. No transaction is open. */
 bool versions_join(struct connection *connection, const struct endpoint *endpoint,
@@ -16,5 +17,5 @@ bool versions_publish(struct connection *connection, const struct endpoint *sour
 bool versions_leave(struct connection *connection, const struct endpoint *endpoint,
                     struct error *error);
 
-/* The note for a row of strait.versions. Its tokens are in the arena. */
+/* The note for a row of either table. Its tokens are in the arena. */
 struct record versions_note(const struct record *change, struct arena *arena);

@@ -2,6 +2,7 @@
 
 CREATE TABLE strait.peers (
     owner text PRIMARY KEY,
+    node text COLLATE "C", -- of a Replicat's source
     place integer, count integer -- of an Extract that shares out the sequences
 );
 
@@ -31,17 +32,41 @@ DO $$ BEGIN
                    current_database() || '/' || left(gen_random_uuid()::text, 8));
 END $$;
 
+-- Published like strait.versions, for what a Replicat has changed of its own accord, and for what a
+-- TRUNCATE takes. A row is deleted as soon as it is written.
+CREATE TABLE strait.corrections (relation regclass, key uuid, stamp timestamptz, node text, correction jsonb);
+
 -- The index by which a table's rows are told apart: its primary key, or one that could be.
 CREATE FUNCTION strait.key_index(target oid) RETURNS oid
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN (SELECT indexrelid FROM pg_index
+    -- Before 18, no generated column reaches a Replicat.
+    RETURN (SELECT CASE WHEN current_setting('server_version_num')::int >= 180000 OR NOT EXISTS (
+                SELECT FROM pg_attribute WHERE attrelid = target AND attnum = ANY (indkey) AND attgenerated <> ''
+            ) THEN indexrelid END FROM pg_index
             WHERE indrelid = target AND indisunique AND indimmediate AND indisvalid
               AND indpred IS NULL AND indexprs IS NULL
               AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = target
                                  AND attnum = ANY (indkey) AND NOT attnotnull)
             ORDER BY indisprimary DESC, indkey::int2[] LIMIT 1);
 END $$;
+
+-- The others in which rows can collide. Finding the rows takes the values that arrive, and must not
+-- run an ordinary user's code with a Replicat's privileges.
+CREATE FUNCTION strait.other_indexes(target oid, OUT index regclass, OUT resolvable boolean)
+RETURNS SETOF record LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT indexrelid, NOT EXISTS (
+        SELECT FROM pg_attribute WHERE attrelid = target AND attgenerated <> '' AND (attnum = ANY (indkey)
+            OR attnum IN (SELECT refobjsubid FROM pg_depend
+                          WHERE (classid, objid, refobjid) = ('pg_class'::regclass, indexrelid, target)))
+        UNION ALL SELECT FROM pg_depend
+        LEFT JOIN pg_proc p ON (p.tableoid, p.oid) = (refclassid, refobjid)
+        LEFT JOIN pg_operator o ON (o.tableoid, o.oid) = (refclassid, refobjid)
+        JOIN pg_roles r ON r.oid = coalesce(proowner, oprowner) AND NOT rolsuper AND rolname <> current_user
+        WHERE (classid, objid) = ('pg_class'::regclass, indexrelid))
+    FROM pg_index WHERE indrelid = target AND (indisunique OR indisexclusion) AND indimmediate
+     AND indexrelid <> strait.key_index(target)
+$$;
 
 -- For a key whose text depends on the session's settings.
 CREATE FUNCTION strait.key_hash(key record) RETURNS uuid

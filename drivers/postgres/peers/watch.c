@@ -1,6 +1,7 @@
 #include "drivers/postgres/peers/watch.h"
 
 #include "dataplane/base/crash.h"
+#include "dataplane/base/log.h"
 #include "drivers/postgres/sql.h"
 
 bool watch_exempt(struct connection *connection, const struct endpoint *target,
@@ -10,8 +11,7 @@ bool watch_exempt(struct connection *connection, const struct endpoint *target,
                           owner_name(target).text);
 }
 
-/* Takes over the call. */
-static char *for_peers(char *call) {
+char *watch_call_sql(char *call) {
     AUTO_FREE char *owned = call;
     AUTO_FREE char *body = sql_make(
         "BEGIN IF current_setting('strait.peer', true) <> '' THEN PERFORM %s; END IF; END", owned);
@@ -21,16 +21,16 @@ static char *for_peers(char *call) {
 char *watch_hold_sql(const struct table *table) {
     AUTO_FREE char *name = sql_make("%T", table->schema, table->name);
     AUTO_FREE char *root = sql_make("%T", table->root_schema, table->root_name);
-    return for_peers(sql_make("strait.hold(coalesce(to_regclass(%L), to_regclass(%L)))", name,
-                              table->root_name[0] != '\0' ? root : name));
+    return watch_call_sql(sql_make("strait.hold(coalesce(to_regclass(%L), to_regclass(%L)))", name,
+                                   table->root_name[0] != '\0' ? root : name));
 }
 
 char *watch_strides_sql(struct connection *connection, struct error *error) {
     AUTO_RESULT *known = connection_query(
         connection, error, "SELECT coalesce(strait.bequeath_strides(), '[]') AS strides");
-    return known != NULL
-               ? for_peers(sql_make("strait.inherit_strides(%L)", result_text(known, 0, "strides")))
-               : NULL;
+    return known != NULL ? watch_call_sql(sql_make("strait.inherit_strides(%L)",
+                                                   result_text(known, 0, "strides")))
+                         : NULL;
 }
 
 static bool watch(struct connection *connection, const struct endpoint *source, Oid oid,
@@ -41,10 +41,28 @@ static bool watch(struct connection *connection, const struct endpoint *source, 
     return schema_run_briefly(connection, NULL, sql, purpose, error);
 }
 
+static bool name_limits(struct connection *connection, const struct source_table *table,
+                        const char *name, struct error *error) {
+    AUTO_RESULT *limits = connection_query(
+        connection, error,
+        "SELECT format('%s has no key, so two peers that update or delete the same row stop the "
+        "Replicats. Hint: give it a primary key', $2::text) AS limit WHERE strait.key_index($1) IS NULL"
+        " UNION ALL SELECT format('%s has a virtual generated column, so two peers that change the "
+        "same row are not reconciled. Hint: make it STORED, or write to it on one peer', $2::text) WHERE NOT $3"
+        " UNION ALL SELECT format('two peers that give different rows the same value in unique index "
+        "%s stop the Replicats, since it is on a generated column or calls a user''s function. Hint: "
+        "change one of the rows then', index) FROM strait.other_indexes($1) WHERE NOT resolvable",
+        number_text(table->oid).text, name, table->may_be_full ? "t" : "f");
+    for (int row = 0; row < PQntuples(limits); row++)
+        log_warning(EVENT_SOURCE, "%s", result_text(limits, row, "limit"));
+    return limits != NULL;
+}
+
 bool watch_table(struct connection *connection, const struct source_table *table,
                  struct error *error) {
     AUTO_FREE char *name = memory_printf("%s.%s", table->table.schema, table->table.name);
-    return watch(connection, table->peer, table->oid, name, false, error);
+    return watch(connection, table->peer, table->oid, name, false, error) &&
+           (table->held || name_limits(connection, table, name, error));
 }
 
 /* A partition may also get its rows through its root, from a load under another name. */

@@ -11,15 +11,19 @@
 /* Makes a session of a Replicat with LATESTWINS known to the triggers. No transaction is open. */
 bool watch_exempt(struct connection *connection, const struct endpoint *target,
                   struct error *error);
-/* A statement by which such a Replicat holds a table, or failing that its root. It does nothing in
- * any other. The caller frees it. */
+/* A statement that makes a function call in such a session, and does nothing in any other. It takes
+ * over the call, and the caller frees it. */
+char *watch_call_sql(char *call);
+/* Likewise, one that holds a table, or failing that its root. */
 char *watch_hold_sql(const struct table *table);
-/* Likewise, one by which it learns how the source's sequences were before they were shared out. */
+/* Likewise, one by which the Replicat learns how the source's sequences were before they were
+ * shared out. */
 char *watch_strides_sql(struct connection *connection, struct error *error);
 
 /* The rest is for an Extract with LATESTWINS. */
 
-/* Gives a table its triggers, and shares out its sequences. */
+/* Gives a table its triggers, shares out its sequences, and warns of the conflicts in it that
+ * cannot be resolved. */
 bool watch_table(struct connection *connection, const struct source_table *table,
                  struct error *error);
 /* Whether a held table's load is over, with its constraints. */

@@ -87,14 +87,22 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
                 stamp = greatest(excluded.stamp, v.stamp + interval ''1 microsecond'')'
 $$;
 
+-- A TRUNCATE says which rows it takes: by their keys' stamps, or else by their hashes. A first row
+-- in strait.corrections tells that the list is there, even if it is empty.
 CREATE FUNCTION strait.stamp_all() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    key_sql text = strait.key_sql(TG_RELID);
 BEGIN
-    IF strait.key_index(TG_RELID) IS NOT NULL THEN
-        EXECUTE strait.stamp_sql(format('SELECT DISTINCT $1, %s, $2 FROM ONLY %s AS strait_row',
-                                        strait.key_sql(TG_RELID), TG_RELID::regclass))
-        USING TG_RELID, clock_timestamp();
-    END IF;
+    INSERT INTO strait.corrections VALUES (TG_RELID, md5('')::uuid, now(), '', '{"copies": 0}');
+    EXECUTE CASE WHEN key_sql IS NOT NULL
+        THEN strait.stamp_sql(format('SELECT DISTINCT $1, %s, $2 FROM ONLY %s AS strait_row',
+                                     key_sql, TG_RELID::regclass))
+        ELSE format($sql$ INSERT INTO strait.corrections
+                          SELECT $1, strait.key_hash(ROW(strait_row.*)), $2, '', jsonb_build_object('copies', count(*))
+                          FROM ONLY %s AS strait_row GROUP BY 2 $sql$, TG_RELID::regclass) END
+    USING TG_RELID, clock_timestamp();
+    DELETE FROM strait.corrections;
     RETURN NULL;
 END $$;
 

@@ -1,0 +1,144 @@
+"""Conflicts that the stamp of one key does not settle, and commands that meet peers."""
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+
+from tests.rig.compare import assert_equal
+from tests.rig.faults import hold_group
+from tests.rig.waiting import wait_until
+
+USERS = """
+    CREATE TABLE users (id int PRIMARY KEY, mail text, seat int4range, active bool DEFAULT true,
+                        EXCLUDE USING gist (seat WITH &&));
+    CREATE UNIQUE INDEX ON users (lower(mail)) WHERE active"""
+EVICTED = """SELECT CASE resolution WHEN 'local' THEN remote_row ELSE local_row END ->> 'id'
+             FROM strait.conflicts WHERE type = 'UNIQUE' ORDER BY 1"""
+
+
+def test_of_two_rows_with_one_unique_value_the_later_stays(both_ways, source, target):
+    source.execute(USERS)
+    instance = both_ways()
+    instance.stop()
+    source.execute("INSERT INTO users VALUES (1, 'ann', NULL, true), (3, 'bob', NULL, false)")
+    target.execute("INSERT INTO users VALUES (2, 'Ann', NULL), (4, 'bob', '[1,5)')")
+    source.execute("INSERT INTO users VALUES (5, NULL, '[4,9)')")
+    instance.start().wait()
+    assert_equal(source, target)
+    assert source.column("SELECT id FROM users ORDER BY id") == [2, 3, 5]
+    assert source.column(EVICTED) == target.column(EVICTED) == ["1", "4"]
+
+
+def test_a_collision_that_one_peer_alone_meets_reaches_the_other(both_ways, source, target):
+    source.execute(USERS)
+    instance = both_ways()
+    with hold_group(instance.sender, "RSTRAIT"):
+        source.execute("INSERT INTO users VALUES (1, 'ann')")
+        target.execute("INSERT INTO users VALUES (2, 'ann')")
+        wait_until(lambda: source.column("SELECT id FROM users") == [2], "the collision")
+        target.execute("UPDATE users SET mail = 'anne'")
+    instance.wait()
+    assert source.rows("SELECT id, mail FROM users") == [(2, "anne")]
+    assert_equal(source, target)
+
+
+def trade_values(database, seed):
+    chance = random.Random(seed)
+    with database.connect() as connection:
+        for _ in range(150):
+            try:
+                connection.execute(chance.choice([
+                    "INSERT INTO users VALUES (%(id)s, %(mail)s)",
+                    "UPDATE users SET mail = %(mail)s WHERE id = %(id)s",
+                    "DELETE FROM users WHERE id = %(id)s AND mail <> %(mail)s"]),
+                    {"id": chance.randrange(20), "mail": str(chance.randrange(12))})
+            except psycopg.errors.UniqueViolation:
+                pass
+
+
+def test_three_peers_that_trade_unique_values_converge(both_ways, new_database, source, target):
+    source.execute(USERS)
+    peers = [source, target, new_database("target")]
+    instance = both_ways(peers[2])
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(trade_values, peers, (1, 2, 3)))
+        instance.kill()
+        list(pool.map(trade_values, peers, (4, 5, 6)))
+        instance.start()
+        list(pool.map(trade_values, peers, (7, 8, 9)))
+    instance.wait()
+    for peer in peers[1:]:
+        assert_equal(source, peer)
+    assert source.column(EVICTED) and "ERROR" not in instance.sender.events()
+
+
+def test_a_unique_column_serves_as_a_key(both_ways, source, target):
+    source.execute("""SET TimeZone = UTC; CREATE TABLE t (at timestamptz NOT NULL UNIQUE, v text);
+                      INSERT INTO t VALUES ('2020-01-01')""")
+    instance = both_ways()
+    instance.stop()
+    source.execute("SET TimeZone = 'Asia/Tokyo'; UPDATE t SET v = 'A'")
+    target.execute("SET DateStyle = German; UPDATE t SET v = 'B'")
+    instance.start().wait()
+    assert source.column("SELECT v FROM t") == target.column("SELECT v FROM t") == ["B"]
+    assert "has no key" not in instance.sender.output()
+
+
+def test_a_truncate_takes_only_the_rows_that_it_had_without_a_key(both_ways, source, target):
+    source.execute("""CREATE TABLE log (v date);
+                      INSERT INTO log VALUES ('2020-01-02'), (NULL), (NULL)""")
+    instance = both_ways()
+    instance.stop()
+    target.execute("INSERT INTO log VALUES (NULL)")
+    source.execute("""SET DateStyle = German; INSERT INTO log VALUES ('2020-03-04'); TRUNCATE log;
+                      INSERT INTO log VALUES (NULL)""")
+    instance.start().wait()
+    assert source.column("TABLE log") == target.column("TABLE log") == [None, None]
+
+
+def test_what_cannot_be_resolved_is_named_and_its_remedy_works(both_ways, source, target):
+    source.execute("""CREATE TABLE log (v text); INSERT INTO log VALUES ('old');
+        CREATE TABLE twice (id int PRIMARY KEY, n int,
+                            m int GENERATED ALWAYS AS (n * 2) STORED UNIQUE)""")
+    instance = both_ways()
+    for line in "public.log has no key", "unique index public.twice_m_key":
+        assert instance.sender.events().count(line) == 1
+    instance.stop()
+    source.execute("DELETE FROM log")
+    target.execute("UPDATE log SET v = 'new'")
+    failure = instance.start().sender.run("wait", check=False).stderr
+    assert "public.log (v=old)" in failure and "insert the missing row" in failure.lower()
+    instance.stop()
+    for database in source, target:
+        database.execute("INSERT INTO log VALUES ('old')")
+    instance.start().wait()
+    assert_equal(source, target)
+    assert source.column("TABLE log ORDER BY v") == ["new", "old"]
+
+
+def test_a_reload_keeps_what_other_peers_have_written(both_ways, source, target):
+    source.execute("""CREATE TABLE t (id int PRIMARY KEY, v text);
+                      INSERT INTO t SELECT generate_series(1, 5)""")
+    instance = both_ways()
+    target.execute("SET strait.peer = damage; SELECT pg_replication_origin_create('strait_:0:B0:');"
+                   "SELECT pg_replication_origin_session_setup('strait_:0:B0:');"
+                   "DELETE FROM t WHERE id = 5")
+    with ThreadPoolExecutor() as pool, hold_group(instance.sender, "RSTRAIT21"):
+        target.execute("""INSERT INTO t VALUES (6, 'B'); UPDATE t SET v = 'B' WHERE id = 1;
+                          DELETE FROM t WHERE id = 2""")
+        reload = pool.submit(instance.sender.run, "reload", "t")
+        wait_until(lambda: target.rows("SELECT FROM t WHERE id = 5"), "the reload")
+    reload.result()
+    instance.wait()
+    assert source.rows("TABLE t ORDER BY id") == [
+        (1, "B"), (3, None), (4, None), (5, None), (6, "B")]
+    assert_equal(source, target)
+
+
+def test_peers_have_no_cutover_and_no_repair(both_ways, source):
+    source.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    home = both_ways().sender
+    for command, remedy in [(["cutover"], "strait remove"),
+                            (["verify", "--repair"], "strait reload")]:
+        result = home.run(*command, check=False)
+        assert result.returncode == 1 and "--both-ways" in result.stderr and remedy in result.stderr
