@@ -38,10 +38,6 @@ SCATTERED = """UPDATE items SET note = md5(note)
 BANK = pgbench.TRANSACTION.replace("DO $$", "").replace("$$", "")
 
 WORKS = {
-    "inserts": Work(
-        "CREATE TABLE items (id int PRIMARY KEY, note text); CREATE INDEX ON items (note)",
-        "INSERT INTO items SELECT n, md5(n::text) FROM generate_series(i * 100, i * 100 + 99) n",
-        5000),
     "updates": Work(ROWS.format(""), SCATTERED, 3000),
     "tables": Work(
         """DO $$ BEGIN FOR t IN 0..49 LOOP
@@ -49,7 +45,7 @@ WORKS = {
         END LOOP; END $$""",
         """EXECUTE format('INSERT INTO t%s SELECT n, md5(n::text)
             FROM generate_series($1 * 100, $1 * 100 + 99) n', i % 50) USING i""", 6000),
-    "small-batches": Work("", BANK, 20_000, "GROUPTRANSOPS 250"),
+    "small-batches": Work("", BANK, 10_000, "GROUPTRANSOPS 250"),
     "pgbench": Work("", BANK, 40_000),
     "second-unique": Work(ROWS.format("UNIQUE"), SCATTERED, 3000),
 }

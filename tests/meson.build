@@ -7,6 +7,7 @@ unit_tests = {
   'cipher': [trail],
   'feed': [trail],
   'fold': [flow],
+  'footprints': [drivers],
   'home': [home],
   'io': [io],
   'mapper': [params],

@@ -1,27 +1,47 @@
-/* Rows and tables are hashed to stamps, which they may share. A stamp holds the low bits of the
- * last turn to touch it, and whether that turn has had to wait for it. Nothing is ever removed,
- * since a stamp means nothing once its turn has committed. */
+/* A stamp holds the low bits of the last turn to touch a row or table, and whether that turn has
+ * had to wait for it. Nothing is ever removed, since a stamp means nothing once its turn has
+ * committed.
+ *
+ * Rows that merely shared a stamp would give nearly every table a second set of statements, so a
+ * row's goes by a tag in its bucket. */
 #include "drivers/postgres/apply/footprints.h"
 
 #include <xxhash.h>
 
-#define ROW_STAMPS ((size_t)1 << 22)
-#define TABLE_STAMPS ((size_t)1 << 16)
+#define BUCKETS ((size_t)1 << 18)
+#define BUCKET_SIZE 15
+#define TABLES ((size_t)1 << 16)
 #define WAITS 0x8000
 #define TURN_MASK 0x7fff
+
+struct bucket {
+    uint16_t tags[BUCKET_SIZE], stamps[BUCKET_SIZE];
+    uint16_t overflow; /* shared by the rows that found no room */
+};
+
+struct stamps {
+    struct bucket buckets[BUCKETS];
+    struct {
+        uint16_t touched, altered;
+    } tables[TABLES];
+};
 
 void footprints_free(struct footprints *footprints) {
     free(footprints->stamps);
 }
 
-static uint16_t *stamps_of(struct footprints *footprints) {
+static struct stamps *stamps_of(struct footprints *footprints) {
     if (footprints->stamps == NULL)
-        footprints->stamps = memory_zeroed(ROW_STAMPS + 2 * TABLE_STAMPS, sizeof(uint16_t));
+        footprints->stamps = memory_zeroed(1, sizeof *footprints->stamps);
     return footprints->stamps;
 }
 
+static uint64_t age_of(const struct footprints *footprints, uint16_t stamp) {
+    return (footprints->standing.turn - stamp) & TURN_MASK;
+}
+
 static bool is_held(const struct footprints *footprints, uint16_t stamp) {
-    uint64_t age = (footprints->standing.turn - stamp) & TURN_MASK;
+    uint64_t age = age_of(footprints, stamp);
     return age == 0 ? (stamp & WAITS) != 0 : age <= footprints->standing.ahead;
 }
 
@@ -29,26 +49,46 @@ static uint16_t make_stamp(const struct footprints *footprints, bool waits) {
     return (uint16_t)((footprints->standing.turn & TURN_MASK) | (waits ? WAITS : 0));
 }
 
-static uint64_t hash_table(const struct route *route) {
-    return XXH3_64bits(route->name, strlen(route->name));
+static uint16_t *find_stamp(struct footprints *footprints, uint64_t hash) {
+    struct bucket *bucket = &stamps_of(footprints)->buckets[hash % BUCKETS];
+    uint16_t tag = (uint16_t)(hash >> 48);
+    for (size_t i = 0; i < BUCKET_SIZE; i++)
+        if (bucket->tags[i] == tag)
+            return &bucket->stamps[i];
+    for (size_t i = 0; i < BUCKET_SIZE; i++) {
+        if (age_of(footprints, bucket->stamps[i]) > footprints->standing.ahead) {
+            bucket->tags[i] = tag;
+            bucket->stamps[i] = bucket->overflow;
+            return &bucket->stamps[i];
+        }
+    }
+    return &bucket->overflow;
 }
 
-static uint16_t *row_stamp(struct footprints *footprints, const struct route *route,
-                           const struct value *image, const struct value *fallback) {
+static uint64_t hash_row(const struct route *route, const struct value *image,
+                         const struct value *fallback) {
     uint64_t hash = (uintptr_t)route->destination;
     for (size_t i = 0; i < route->fold.key_count; i++) {
         size_t column = route->fold.key[i];
         struct value value = value_is_known(image[column]) ? image[column] : fallback[column];
         hash = XXH3_64bits_withSeed(value.text, value.kind == VALUE_TEXT ? value.size : 0, hash);
     }
-    return &stamps_of(footprints)[hash % ROW_STAMPS];
+    return hash;
+}
+
+static bool add_row(struct footprints *footprints, uint64_t hash, bool waits) {
+    uint16_t *stamp = find_stamp(footprints, hash);
+    waits |= is_held(footprints, *stamp);
+    *stamp = make_stamp(footprints, waits);
+    return waits;
 }
 
 /* For a table whose rows depend on each other. Inserts do not depend on inserts, unless the target
  * fills columns of its own, as from a sequence. */
 static bool add_table(struct footprints *footprints, const struct route *route, bool inserts) {
-    uint16_t *touched = &stamps_of(footprints)[ROW_STAMPS + 2 * (hash_table(route) % TABLE_STAMPS)];
-    uint16_t *altered = touched + 1;
+    size_t place = XXH3_64bits(route->name, strlen(route->name)) % TABLES;
+    uint16_t *touched = &stamps_of(footprints)->tables[place].touched;
+    uint16_t *altered = &stamps_of(footprints)->tables[place].altered;
     bool commutes = inserts && route->own_columns[0] == '\0';
     bool waits = is_held(footprints, *altered) || (!commutes && is_held(footprints, *touched));
     *touched = make_stamp(footprints, waits || is_held(footprints, *touched));
@@ -66,13 +106,10 @@ bool footprints_add_change(struct footprints *footprints, const struct route *ro
     if (!goes_by_row(route))
         return add_table(footprints, route, change->kind == RECORD_INSERT);
     const struct value *old = change_old_image(change);
-    uint16_t *from = row_stamp(footprints, route, old, old);
-    uint16_t *to = change->after != NULL && change->after != old
-                       ? row_stamp(footprints, route, change->after, old)
-                       : from;
-    bool waits = is_held(footprints, *from) || is_held(footprints, *to);
-    *from = *to = make_stamp(footprints, waits);
-    return waits;
+    uint64_t from = hash_row(route, old, old);
+    uint64_t to = change->after != NULL ? hash_row(route, change->after, old) : from;
+    bool waits = add_row(footprints, from, false);
+    return to == from ? waits : add_row(footprints, from, add_row(footprints, to, waits));
 }
 
 static struct net_change *sift(struct footprints *footprints, const struct route *route,
@@ -83,9 +120,7 @@ static struct net_change *sift(struct footprints *footprints, const struct route
     for (size_t i = 0; i < *count; i++) {
         const struct value *image =
             changes[i].before != NULL ? changes[i].before : changes[i].after;
-        uint16_t *stamp = row_stamp(footprints, route, image, image);
-        bool waits = is_held(footprints, *stamp);
-        *stamp = make_stamp(footprints, waits);
+        bool waits = add_row(footprints, hash_row(route, image, image), false);
         if (waits && waiting == NULL)
             waiting = arena_take(arena, (*count - i) * sizeof *waiting);
         if (waits)

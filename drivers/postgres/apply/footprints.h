@@ -11,7 +11,7 @@
 /* A zeroed struct is empty. Set `standing` before each use. */
 struct footprints {
     struct standing standing;
-    uint16_t *stamps;
+    struct stamps *stamps;
 };
 
 void footprints_free(struct footprints *footprints);
