@@ -153,7 +153,7 @@ static bool wait_for_writers(struct copier *copier, const struct pending_load *l
                              struct error *error) {
     AUTO_FREE char *writers = memory_text("");
     for (int64_t pause = MILLISECOND;; pause = MIN(2 * pause, 200 * MILLISECOND)) {
-        AUTO_RESULT *left = connection_query(
+        AUTO_RESULT *left = connection_query_often(
             copier->connection, error,
             "SELECT string_agg(virtualtransaction, ',') AS writers, min(pid) AS pid FROM pg_locks l"
             " WHERE relation = $1 AND mode = 'RowExclusiveLock' AND granted"

@@ -54,7 +54,7 @@ static bool replay_rows(const struct held_replay *replay, const struct load_snap
     for (int64_t last = 0;;) {
         if (!batch_settle(replay->batch, error))
             return false;
-        AUTO_RESULT *rows = connection_query(
+        AUTO_RESULT *rows = connection_query_often(
             replay->connection, error,
             "WITH taken AS (DELETE FROM strait.held WHERE load = $1 AND number = ANY (ARRAY("
             "  SELECT number FROM (SELECT number, sum(length(changes)) OVER (ORDER BY number)"

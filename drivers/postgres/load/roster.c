@@ -93,7 +93,7 @@ static PGresult *insert_waiting(struct roster *roster, const struct record *note
                                 struct error *error) {
     const struct table *table = note->table;
     AUTO_FREE char *definition = definition_of(table);
-    return connection_query(
+    return connection_query_often(
         roster->connection, error,
         "INSERT INTO strait.loads VALUES (DEFAULT, $1, $2, $3, 'waiting', $4, $5, $6, $7)"
         " ON CONFLICT (owner, schema_name, table_name)"
@@ -119,10 +119,10 @@ bool roster_move(struct roster *roster, struct load *load, enum load_state state
     load->table = table;
     load->snapshot = arena_text(&roster->arena, snapshot);
     AUTO_FREE char *definition = definition_of(table);
-    return connection_run(
+    return result_discard(connection_query_often(
         roster->connection, error,
         "UPDATE strait.loads SET state = $2, definition = $3, snapshot = $4 WHERE number = $1",
-        number_text(load->number).text, state_names[state], definition, snapshot);
+        number_text(load->number).text, state_names[state], definition, snapshot));
 }
 
 bool roster_remove(struct roster *roster, struct load *load, struct error *error) {
