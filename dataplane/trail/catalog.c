@@ -5,6 +5,8 @@
 struct catalog {
     struct arena arena;
     struct map tables; /* by their encoding */
+    const struct table **numbered;
+    size_t count;
 };
 
 struct catalog *catalog_new(void) {
@@ -16,6 +18,7 @@ void catalog_free(struct catalog *catalog) {
         return;
     map_free(&catalog->tables);
     arena_free(&catalog->arena);
+    free(catalog->numbered);
     free(catalog);
 }
 
@@ -87,10 +90,15 @@ const struct table *catalog_decode(struct catalog *catalog, struct scan *scan) {
         struct scan copy = scan_over(slot->key, size);
         struct table *table = arena_zeroed(&catalog->arena, 1, sizeof *table);
         parse(&copy, table, &catalog->arena);
-        table->number = (uint32_t)catalog->tables.count - 1;
+        table->number = (uint32_t)catalog->count;
+        ARRAY_PUSH(catalog->numbered, catalog->count) = table;
         slot->value = table;
     }
     return slot->value;
+}
+
+const struct table *catalog_table(const struct catalog *catalog, size_t number) {
+    return number < catalog->count ? catalog->numbered[number] : NULL;
 }
 
 const struct table *catalog_add(struct catalog *catalog, const struct table *table) {

@@ -81,14 +81,17 @@ static void put_row(struct buffer *out, const struct value *row, size_t count) {
     }
 }
 
-static const struct value *scan_row(struct scan *scan, struct value *row, size_t count) {
+/* The copy of the scan stays in registers. */
+static const struct value *scan_row(struct scan *from, struct value *row, size_t count) {
+    struct scan scan = *from;
     for (size_t i = 0; i < count; i++) {
-        uint64_t tag = scan_varint(scan);
+        uint64_t tag = scan_varint(&scan);
         if (tag < VALUE_TEXT)
             row[i] = (struct value){.kind = (enum value_kind)tag};
         else
-            row[i] = value_of((const char *)scan_bytes(scan, tag - VALUE_TEXT), tag - VALUE_TEXT);
+            row[i] = value_of((const char *)scan_bytes(&scan, tag - VALUE_TEXT), tag - VALUE_TEXT);
     }
+    *from = scan;
     return row;
 }
 

@@ -42,6 +42,18 @@ char *sql_make(const char *format, ...) {
     return buffer_text(&out);
 }
 
+void sql_put_element(struct buffer *array, const char *text) {
+    bool first = array->size == 0;
+    array->size -= !first;
+    buffer_put_text(array, first ? "{\"" : ",\"");
+    for (; *text != '\0'; text++) {
+        if (*text == '"' || *text == '\\')
+            buffer_put_byte(array, '\\');
+        buffer_put_byte(array, (uint8_t)*text);
+    }
+    buffer_put_text(array, "\"}");
+}
+
 void sql_separate(struct buffer *out, bool *first, const char *separator) {
     if (!*first)
         buffer_put_text(out, separator);

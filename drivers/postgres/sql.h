@@ -8,5 +8,7 @@
 void sql_put(struct buffer *out, const char *format, ...);
 /* The same as a string, which the caller frees. */
 char *sql_make(const char *format, ...);
+/* Adds an element to the text of an array, which starts empty and is whole after each call. */
+void sql_put_element(struct buffer *array, const char *text);
 /* Appends `separator` unless `*first`, which it clears. */
 void sql_separate(struct buffer *out, bool *first, const char *separator);

@@ -1,70 +1,19 @@
 #include "drivers/postgres/apply/route.h"
 
-#include "drivers/postgres/apply/bound.h"
+#include "drivers/postgres/apply/layouts.h"
 #include "drivers/postgres/apply/sandbox.h"
-#include "drivers/postgres/peers/watch.h"
 #include "drivers/postgres/sql.h"
 
 struct routes {
     struct catalog *catalog;
     bool replica;
     struct arena arena;
+    struct layouts layouts;
     struct route **by_table; /* by table number */
     size_t table_count;
     struct arena lasting;
     struct map destinations; /* by quoted name */
 };
-
-/* One row per column. A hash partition's bound names its parent by OID, which differs.
- * Bounds
- * are not compared under a root that Strait has made: strait.mirrors lists those. */
-static const char describe_sql[] =
-    "SELECT c.relkind = 'p' AS partitioned, a.attname, b.oid <> a.atttypid AS domain,"
-    "  format_type(b.oid, -1) AS base_type, format_type(a.atttypid, a.atttypmod) AS full_type,"
-    "  a.attgenerated <> '' AS generated, a.attidentity = 'a' AS fixed,"
-    "  b.oid = ANY ('{int2,int4,int8}'::regtype[]) AS is_integer,"
-    "  b.oid = ANY ('{int2,int4,int8,numeric,text,varchar,uuid,date,timestamp,timestamptz}'"
-    "               ::regtype[]) AS comparable,"
-    "  CASE WHEN b.oid >= 16384 THEN (SELECT o.oprnamespace::regnamespace::text"
-    "    FROM pg_amop m JOIN pg_operator o ON o.oid = m.amopopr"
-    "    WHERE m.amoplefttype = b.oid AND m.amoprighttype = b.oid AND o.oprname = '='"
-    "      AND o.oprleft = b.oid LIMIT 1) END AS equality,"
-    "  EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum"
-    "             AND i.indisvalid AND i.indpred IS NULL) AS leads_index, a.attnotnull,"
-    "  CASE WHEN a.atthasdef OR a.attidentity <> '' THEN (SELECT min(s.seqrelid) FROM pg_sequence s"
-    "    WHERE s.seqrelid = ANY (ARRAY(SELECT objid FROM pg_depend WHERE refclassid = c.tableoid"
-    "        AND refobjid = c.oid AND refobjsubid = a.attnum AND deptype = 'i' AND classid = c.tableoid"
-    "      UNION ALL SELECT refobjid FROM pg_attrdef e JOIN pg_depend ON (classid, objid) = (e.tableoid, e.oid)"
-    "        WHERE (adrelid, adnum) = (c.oid, a.attnum) AND refclassid = c.tableoid"
-    "          AND starts_with(pg_get_expr(adbin, adrelid), 'nextval(')))"
-    "      AND has_sequence_privilege(s.seqrelid, 'UPDATE') AND has_sequence_privilege(s.seqrelid, 'SELECT, USAGE')) END AS sequence,"
-    "  a.attnum = ANY (f.key) AS in_key,"
-    "  (SELECT count(*) FROM pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion)) AS ties,"
-    "  cardinality(f.key) AS key_count, f.triggers, f.origin_triggers, f.same_bound,"
-    "  current_setting('is_superuser') = 'on' AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = c.relowner) AS exposed"
-    " FROM pg_namespace n JOIN pg_class c ON c.relnamespace = n.oid"
-    " CROSS JOIN LATERAL (SELECT"
-    "  (SELECT (i.indkey::int2[])[:i.indnkeyatts - 1] FROM pg_index i"
-    "    WHERE i.indrelid = c.oid AND i.indisunique AND i.indimmediate AND i.indisvalid"
-    "      AND i.indpred IS NULL AND i.indexprs IS NULL"
-    "      AND NOT EXISTS (SELECT FROM pg_attribute k WHERE k.attrelid = c.oid"
-    "                         AND k.attnum = ANY (i.indkey) AND NOT k.attnotnull)"
-    "    ORDER BY i.indisprimary DESC, i.indkey::int2[] LIMIT 1) AS key,"
-    "  coalesce(bool_or(g.tgenabled IN ('A', 'R')), false) AS triggers,"
-    "  coalesce(bool_or(g.tgenabled = 'O'), false) AS origin_triggers,"
-    "  NOT c.relispartition OR $3::text = '' OR pg_partition_root(c.oid) IN (TABLE strait.mirrors) OR"
-    "    regexp_replace(pg_get_partition_constraintdef(c.oid), '''\\d+''::oid', '', 'g')"
-    "    = regexp_replace($3, '^" BOUND_IN_DOUBT
-    "|''\\d+''::oid', '', 'g') AS same_bound"
-    "  FROM pg_trigger g WHERE " NOT_STAMP_TRIGGER
-    " AND g.tgrelid = ANY (CASE c.relkind WHEN 'p'"
-    "    THEN ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) ELSE ARRAY[c.oid] END)) f"
-    " LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
-    " LEFT JOIN LATERAL (WITH RECURSIVE chain AS ("
-    "    SELECT oid, typbasetype FROM pg_type WHERE oid = a.atttypid"
-    "    UNION ALL SELECT t.oid, t.typbasetype FROM chain JOIN pg_type t ON t.oid = chain.typbasetype"
-    "  ) SELECT oid FROM chain WHERE typbasetype = 0) b ON true"
-    " WHERE n.nspname = $1::name AND c.relname = $2::name AND c.relkind IN ('r', 'p')";
 
 struct routes *routes_new(struct catalog *catalog, bool replica) {
     struct routes *routes = memory_zeroed(1, sizeof *routes);
@@ -83,6 +32,7 @@ static void drop_route(struct route **place) {
 }
 
 void routes_forget_table(struct routes *routes, const struct table *table) {
+    layouts_forget(&routes->layouts);
     if (routes_known(routes, table) != NULL && routes_known(routes, table)->table == table)
         drop_route(&routes->by_table[table->number]);
 }
@@ -91,6 +41,7 @@ void routes_forget(struct routes *routes) {
     for (size_t i = 0; i < routes->table_count; i++)
         drop_route(&routes->by_table[i]);
     routes->table_count = 0;
+    layouts_forget(&routes->layouts);
     arena_free(&routes->arena);
 }
 
@@ -117,12 +68,6 @@ static struct route *remember(struct routes *routes, const struct table *table,
     while (routes->table_count <= table->number)
         ARRAY_PUSH(routes->by_table, routes->table_count) = NULL;
     return routes->by_table[table->number] = route;
-}
-
-static PGresult *describe(struct connection *connection, const struct table *table,
-                          struct error *error) {
-    return connection_query_often(connection, error, describe_sql, table->schema, table->name,
-                                  table->bound);
 }
 
 static struct destination *destination_of(struct routes *routes, const char *name) {
@@ -275,7 +220,7 @@ static struct route *look_up_root(struct routes *routes, struct connection *conn
     const struct table *root = catalog_add(routes->catalog, &whole);
     if (routes_known(routes, root) != NULL)
         return routes_known(routes, root);
-    AUTO_RESULT *rows = describe(connection, root, error);
+    AUTO_RESULT *rows = layouts_take(&routes->layouts, connection, routes->catalog, root, error);
     if (rows == NULL)
         return NULL;
     return PQntuples(rows) > 0 ? make_route(routes, connection, root, rows, error)
@@ -284,7 +229,7 @@ static struct route *look_up_root(struct routes *routes, struct connection *conn
 
 struct route *routes_look_up(struct routes *routes, struct connection *connection,
                              const struct table *table, struct error *error) {
-    AUTO_RESULT *rows = describe(connection, table, error);
+    AUTO_RESULT *rows = layouts_take(&routes->layouts, connection, routes->catalog, table, error);
     if (rows == NULL)
         return NULL;
     if (PQntuples(rows) > 0 && result_flag(rows, 0, "same_bound"))
