@@ -330,7 +330,7 @@ struct statement *statement_for(struct routes *routes, struct route *route,
     statement = write_statement(arena, &draft, form);
     if (keep)
         map_put(&route->statements, arena_copy(arena, shape, size), size, statement);
-    if (keep && !draft.set)
+    if (keep && (!draft.set || form == FORM_INSERT))
         text_format(statement->name, sizeof statement->name, "s%p", (void *)statement);
     return statement;
 }

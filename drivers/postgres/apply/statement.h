@@ -32,8 +32,8 @@ struct statement {
     const char *sql;
     const struct parameter *parameters; /* of FORM_SCAN: from $3 on */
     size_t parameter_count;
-    /* A statement with a name is prepared once. Those for sets are planned each time, because a
-     * join planned for a small table is ruinous once the table has grown. */
+    /* A statement with a name is prepared once. Those that join a set are planned each time,
+     * because a join planned for a small table is ruinous once the table has grown. */
     char name[24];
 };
 

@@ -29,8 +29,10 @@ struct capture {
     struct point *point;
     struct verify_desk *desk;
     int64_t sealed_at, asked_at;
-    uint64_t sealed; /* the position of the last heartbeat */
-    uint32_t unseen; /* the open transaction, until the catalog is known to show it */
+    uint64_t sealed;  /* the position of the last heartbeat */
+    uint32_t unseen;  /* the open transaction, until the catalog is known to show it */
+    uint32_t horizon; /* all transactions before it had ended at `horizon_at` */
+    int64_t horizon_at;
 };
 
 static bool pulse(void *context, struct error *error) {
@@ -40,22 +42,32 @@ static bool pulse(void *context, struct error *error) {
     return outlet_poll(capture->job.outlet, error) && stream_report(&capture->stream, false, error);
 }
 
+/* Xids wrap around, so an old horizon tells nothing. */
+static bool is_behind_horizon(const struct capture *capture, uint32_t xid) {
+    return clock_steady() - capture->horizon_at < SECOND && (int32_t)(xid - capture->horizon) < 0;
+}
+
 /* A commit is decoded before other sessions see it, and long before while it waits for a
  * synchronous standby. Until then the catalog lacks what it made, such as a partition's root. */
 static bool await_visibility(struct capture *capture, struct error *error) {
-    while (capture->unseen != 0) {
-        AUTO_RESULT *running =
-            connection_query(capture->catalog, error,
-                             "SELECT FROM pg_locks WHERE transactionid = $1::text::xid"
-                             "  AND mode = 'ExclusiveLock'",
-                             number_text(capture->unseen).text);
-        if (running == NULL || (PQntuples(running) > 0 && !pulse(capture, error)))
+    while (capture->unseen != 0 && !is_behind_horizon(capture, capture->unseen)) {
+        AUTO_RESULT *now = connection_query_often(
+            capture->catalog, error,
+            "SELECT pg_snapshot_xmin(pg_current_snapshot())::xid AS horizon, EXISTS ("
+            "  SELECT FROM pg_locks WHERE transactionid = $1::text::xid AND mode = 'ExclusiveLock'"
+            ") AS running",
+            number_text(capture->unseen).text);
+        if (now == NULL)
             return false;
-        if (PQntuples(running) == 0)
-            capture->unseen = 0;
-        else
-            stop_sleep(capture->job.stop, ASK_AGAIN_AFTER);
+        capture->horizon = (uint32_t)result_number(now, 0, "horizon");
+        capture->horizon_at = clock_steady();
+        if (!result_flag(now, 0, "running"))
+            break;
+        if (!pulse(capture, error))
+            return false;
+        stop_sleep(capture->job.stop, ASK_AGAIN_AFTER);
     }
+    capture->unseen = 0;
     return true;
 }
 

@@ -69,18 +69,10 @@ static void put_list(struct buffer *sql, const json_t *items) {
     AUTO_BUFFER list = {0};
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
-        buffer_put_text(&list, i > 0 ? ",\"" : "\"");
         struct number_text number = number_text(json_integer_value(item));
-        for (const char *at = json_is_string(item) ? json_string_value(item) : number.text;
-             *at != '\0'; at++) {
-            if (*at == '"' || *at == '\\')
-                buffer_put_byte(&list, '\\');
-            buffer_put_byte(&list, (uint8_t)*at);
-        }
-        buffer_put_byte(&list, '"');
+        sql_put_element(&list, json_is_string(item) ? json_string_value(item) : number.text);
     }
-    AUTO_FREE char *literal = memory_printf("{%s}", buffer_text(&list));
-    sql_put(sql, " = ANY (%L)", literal);
+    sql_put(sql, " = ANY (%L)", list.size > 0 ? buffer_text(&list) : "{}");
 }
 
 /* A relation, and the condition on its rows. */
