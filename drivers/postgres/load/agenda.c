@@ -11,10 +11,11 @@ void agenda_add(struct script *script, const char *owner, const struct record *n
     struct value values[2 + COUNT_OF(names)] = {value_of_text(owner), value_of_text(place)};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         values[2 + i] = value_of_text(record_token(note, names[i]));
-    script_add_prepared(script, "step",
-                   "INSERT INTO strait.steps VALUES (DEFAULT, $1, $2, $3::text::int, $4::text::int,"
-                   " $5, $6, $7, $8, $9::text::boolean, $10)",
-                   values, COUNT_OF(values));
+    script_add_prepared(
+        script, "step",
+        "INSERT INTO strait.steps VALUES (DEFAULT, $1, $2, $3::text::int, $4::text::int,"
+        " $5, $6, $7, $8, $9::text::boolean, $10)",
+        values, COUNT_OF(values));
 }
 
 static bool means_present(const struct error *error) {
