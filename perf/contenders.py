@@ -204,6 +204,13 @@ def strait_entry(link: str) -> Entry:
         can_do=lambda work: link != "af_packet" or (namespaces_allowed() and not work.round_trip))
 
 
+def strait_beside(peers: list[Entry]) -> list[Entry]:
+    """`replicate` on each further PostgreSQL that a peer runs on."""
+    return [replace(strait_entry("none"), name=f"strait on {major_version(each)}",
+                    servers=Servers(each))
+            for each in installations()[1:] if any(peer.servers.programs == each for peer in peers)]
+
+
 def pglogical_servers() -> Servers:
     settings = [("shared_preload_libraries", "pglogical")]
     known = run(installations()[0] / "postgres", "--describe-config").stdout

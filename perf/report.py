@@ -19,7 +19,8 @@ TRAIL_GOAL = 7
 CPU_COLUMNS = [("Source CPU s", "source_cpu", "{:.2f}"), ("Own CPU s", "own_cpu", "{:.2f}"),
                ("Target CPU s", "target_cpu", "{:.2f}"), ("Peak MB", "peak_mb", "{:.0f}")]
 SPEED_COLUMNS = [("Seconds", "seconds", "{:.2f}"), ("Per second", "rate", "{:,.0f}"),
-                 ("Ratio", "ratio", "{:.2f}x"), *CPU_COLUMNS]
+                 ("Ratio", "ratio", "{:.2f}x"), ("Same version", "version_ratio", "{:.2f}x"),
+                 *CPU_COLUMNS]
 LAG_COLUMNS = [("Source tx/s", "source_tps", "{:,.0f}"), ("p50 ms", "lag_p50_ms", "{:.1f}"),
                ("p99 ms", "lag_p99_ms", "{:.1f}"), ("Max ms", "lag_max_ms", "{:.1f}"), *CPU_COLUMNS]
 
@@ -59,11 +60,15 @@ def summarize(workload: Workload, scale: float, entries: list[Entry],
     size = scaled(workload.size, scale)
     results = {entry.name: {figure: statistics.median(run[figure] for run in runs[entry.name])
                             for figure in runs[entry.name][0]} for entry in entries}
-    peers = [results[entry.name]["seconds"] for entry in entries if entry.is_peer]
-    for figures in results.values() if workload.kind != "lag" else ():
+    peers = [entry for entry in entries if entry.is_peer]
+    for entry in entries if workload.kind != "lag" else ():
+        figures = results[entry.name]
         figures["rate"] = size / figures["seconds"]
-        if peers:
-            figures["ratio"] = min(peers) / figures["seconds"]
+        alike = [peer for peer in peers if peer.servers.programs == entry.servers.programs]
+        for ratio, rivals in ("ratio", peers), ("version_ratio", alike):
+            if rivals:
+                fastest = min(results[rival.name]["seconds"] for rival in rivals)
+                figures[ratio] = fastest / figures["seconds"]
     return {"name": workload.name, "title": workload.title, "kind": workload.kind, "size": size,
             "unit": workload.unit, "results": results, "runs": runs,
             "goals": goals(workload, results)}
@@ -93,7 +98,8 @@ def row_section(row: Report) -> str:
 def markdown(report: Report) -> str:
     sections = [f"{report['machine']}. Median of {report['runs']}, at scale {report['scale']:g}.\n"
                 "Times include start-up and end when the target has flushed the last commit.\n"
-                "Ratios are against the fastest peer. Rows were compared after every run.\n",
+                "Ratios are against the fastest peer, and the fastest on the same version of\n"
+                "PostgreSQL. Rows were compared after every run.\n",
                 *map(row_section, report["rows"])]
     verdicts = [[each["what"], f"{each['value']:.2f}{each['unit']}",
                  f"{'at most' if each['at_most'] else 'at least'} {each['bound']:g}{each['unit']}",
