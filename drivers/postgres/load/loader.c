@@ -75,6 +75,14 @@ static bool settle(struct loader *loader, const struct parcel *plan, struct erro
     return saved;
 }
 
+/* Needs the lock. */
+static bool have_all_ended(const struct source_state *state) {
+    for (size_t i = 0; i < state->load_count; i++)
+        if (!state->loads[i].ended)
+            return false;
+    return true;
+}
+
 /* Takes over the parcel. */
 static bool write_parcel(struct loader *loader, struct parcel *taken, struct error *error) {
     struct board *board = &loader->board;
@@ -86,6 +94,9 @@ static bool write_parcel(struct loader *loader, struct parcel *taken, struct err
     if (current && parcel->kind == PARCEL_END) {
         pthread_mutex_lock(&board->lock);
         loader->unsettled = board_find(board, parcel->load)->ended = true;
+        /* The last is recorded at once, since the target will soon call the load complete. */
+        if (have_all_ended(&board->state))
+            loader->settled_at = 0;
         pthread_mutex_unlock(&board->lock);
     }
     board_written(board, parcel->written);
