@@ -132,3 +132,21 @@ def test_a_filter_takes_the_rows_of_a_table_made_from_a_query(pipeline, target):
     pipeline.apply("CREATE TABLE made AS SELECT generate_series(1, 4) AS n")
     pipeline.apply("UPDATE made SET n = 7 - n WHERE n IN (1, 5); DELETE FROM made WHERE n = 3")
     assert target.column("SELECT n FROM made ORDER BY n") == [4, 6]
+
+
+def test_integers_arrive_however_they_are_spelt(pipeline, source, target):
+    plain = ["0", "-1", "007", "9223372036854775807", "-9223372036854775807", None, "42"]
+    odd = ["+5", " 6 ", "-9223372036854775808", "00000000000000000000001", "1", "2", "3"]
+    source.execute("CREATE TABLE tally (id int PRIMARY KEY, amount text)")
+    target.execute("CREATE TABLE tally (id smallint PRIMARY KEY, amount bigint)")
+    pipeline.start().wait()
+    fill = """INSERT INTO tally SELECT id, amount FROM unnest(%s::text[]) WITH ORDINALITY
+              AS given (amount, id) ON CONFLICT (id) DO UPDATE SET amount = excluded.amount"""
+    for spellings in plain, odd, plain:
+        source.execute(fill, spellings)
+        pipeline.wait()
+        assert target.column("SELECT amount FROM tally ORDER BY id") == [
+            each and int(each) for each in spellings]
+    assert pipeline.counter("replays") == 0
+    source.execute(fill, ["9223372036854775808", *plain])
+    assert "out of range" in pipeline.failure()
