@@ -32,13 +32,8 @@ class Figure:
 class Bench:
     """Holds one trail, which each measurement sends."""
 
-    def __init__(self, folder: Path, frames: int, seconds: float, share_cpus: bool) -> None:
+    def __init__(self, folder: Path, frames: int, seconds: float) -> None:
         self.folder, self.seconds = folder, seconds
-        cpus = sorted(os.sched_getaffinity(0))
-        half = 0 if share_cpus else len(cpus) // 2
-        # What goes before the commands of each end, to give it CPUs of its own as a host has.
-        self.near, self.far = (["taskset", "-c", ",".join(map(str, part or cpus))]
-                               for part in (cpus[half:], cpus[:half]))
         self.origin = Host(folder / "origin")
         self.origin.fill(frames, 0, FILE_BYTES)
         self.size = self.origin.trail_bytes("lt")
@@ -62,8 +57,6 @@ class Bench:
             if congestion:
                 run("ip", "-netns", pair.namespaces[0], "route", "add", FAR, "dev", INTERFACE,
                     "congctl", congestion)
-            pair.sender.wrapper += self.near
-            pair.receiver.wrapper += self.far
             pair.launch()
             pair.sender.await_phase("P", "RUNNING")
             ends = pair.sender.processes() + pair.receiver.processes()
@@ -126,7 +119,7 @@ class Bench:
             key, log = folder / "key", folder / "sshd.log"
             run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
             Path("/run/sshd").mkdir(exist_ok=True)
-            start(stack, log, *self.far, "ip", "netns", "exec", far, "/usr/sbin/sshd", "-De",
+            start(stack, log, "ip", "netns", "exec", far, "/usr/sbin/sshd", "-De",
                   "-f/dev/null", "-h", key, f"-oListenAddress={FAR}",
                   f"-oAuthorizedKeysFile={key}.pub", "-oStrictModes=no", "-oUsePAM=yes",
                   "-oPasswordAuthentication=no", "-oKbdInteractiveAuthentication=no")
@@ -134,7 +127,7 @@ class Bench:
             ssh = (f"ssh -F/dev/null -i {key} -c aes128-gcm@openssh.com -oBatchMode=yes "
                    f"-oStrictHostKeyChecking=accept-new -oUserKnownHostsFile={folder}/known")
             began = time.monotonic()
-            run(*self.near, "ip", "netns", "exec", near, "rsync", "--fsync", "-e", ssh,
+            run("ip", "netns", "exec", near, "rsync", "--fsync", "-e", ssh,
                 *self.origin.files("lt"), f"{FAR}:{folder}/copy/")
             return self.figure(self.size, time.monotonic() - began, None)
 
@@ -201,8 +194,6 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10, help="the most for each of Strait's")
     parser.add_argument("--runs", type=int, default=3, help="the median is reported")
     parser.add_argument("--folder", help="for both trails; /dev/shm takes the disk out")
-    parser.add_argument("--share-cpus", action="store_true",
-                        help="let both ends run anywhere; otherwise each has half of the CPUs")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     if set(arguments.cases) - set(CASES):
@@ -211,7 +202,7 @@ def main() -> None:
         parser.error("network namespaces need root")
     figures = {}
     with tempfile.TemporaryDirectory(prefix="strait-", dir=arguments.folder) as folder:
-        bench = Bench(Path(folder), arguments.frames, arguments.seconds, arguments.share_cpus)
+        bench = Bench(Path(folder), arguments.frames, arguments.seconds)
         for name in arguments.cases or CASES:
             runs = [CASES[name](bench) for _ in range(arguments.runs)]
             runs.sort(key=lambda figure: figure.gigabits)
