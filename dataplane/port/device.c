@@ -130,6 +130,7 @@ bool device_open(struct device *device, const struct dpdk_options *options, stru
         start(device, options, buffer_text(&arguments), error))
         return true;
     release(device);
+    eal_log_close(device->log);
     return false;
 }
 
@@ -159,4 +160,5 @@ void device_close(struct device *device) {
     release(device);
     if (rte_eth_dev_stop(device->id) == 0)
         rte_eth_dev_close(device->id);
+    eal_log_close(device->log);
 }

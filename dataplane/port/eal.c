@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 struct eal_log {
+    FILE *stream;
     char first[256];
 };
 
@@ -71,8 +72,8 @@ static int initialise(const char *device, bool hugepages) {
 
 struct eal_log *eal_start(const char *device, bool hugepages, struct error *error) {
     struct eal_log *log = memory_zeroed(1, sizeof *log);
-    FILE *stream = fopencookie(log, "w", (cookie_io_functions_t){.write = keep_first});
-    rte_openlog_stream(stream);
+    log->stream = fopencookie(log, "w", (cookie_io_functions_t){.write = keep_first});
+    rte_openlog_stream(log->stream);
     rte_log_set_global_level(RTE_LOG_ERR);
     int result = initialise(device, hugepages);
     if (result == 0 && rte_eth_dev_count_avail() > 0)
@@ -85,5 +86,15 @@ struct eal_log *eal_start(const char *device, bool hugepages, struct error *erro
                        "other process is using",
                  "DPDK cannot open the device %.*s: %s", (int)strcspn(device, ","), device,
                  eal_cause(log, result != 0 ? result : -ENODEV));
+    eal_log_close(log);
     return NULL;
+}
+
+void eal_log_close(struct eal_log *log) {
+    if (log == NULL)
+        return;
+    rte_log_set_global_level(RTE_LOG_EMERG);
+    rte_openlog_stream(stderr);
+    (void)fclose(log->stream);
+    free(log);
 }
