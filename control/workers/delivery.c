@@ -240,6 +240,10 @@ bool delivery_pause(struct delivery *delivery, struct error *error) {
     return delivery->guard == NULL || guard_pause(delivery->guard, error);
 }
 
+bool delivery_check_targets(struct delivery *delivery, struct error *error) {
+    return mapper_check_targets(delivery->mapper, error);
+}
+
 bool delivery_abandon(struct delivery *delivery, struct error *error) {
     if (delivery->echo)
         return true;

@@ -18,6 +18,7 @@ void delivery_attach(struct delivery *delivery, struct apply *apply);
 bool delivery_give(struct delivery *delivery, struct trail_feed *feed, const struct record *record,
                    struct error *error);
 bool delivery_reach(struct delivery *delivery, const struct mark *mark, struct error *error);
+bool delivery_check_targets(struct delivery *delivery, struct error *error);
 bool delivery_abandon(struct delivery *delivery, struct error *error);
 bool delivery_rewind(struct delivery *delivery, struct error *error);
 bool delivery_look_ahead(struct delivery *delivery, const struct record *note);

@@ -26,6 +26,7 @@ struct replicat {
     const struct verify_driver *verifier; /* or NULL */
     struct verify_desk *desk;
 
+    bool checked;
     struct mark recorded; /* in the home, for purging */
     int64_t recorded_at;
     atomic_bool refused; /* the checks before a first load have failed, with `refusal` */
@@ -83,9 +84,15 @@ static json_t *answer(void *context, json_t *request, struct error *error) {
     return reply;
 }
 
+/* Once, after any DDL in the backlog, so that a slip in a quiet table's line shows at the start. */
+static bool check_lines(struct replicat *replicat, struct error *error) {
+    replicat->checked = replicat->checked || delivery_check_targets(replicat->delivery, error);
+    return replicat->checked;
+}
+
 static bool rest(struct replicat *replicat, struct trail_feed *feed, struct error *error) {
     int64_t patience;
-    if (!delivery_pause(replicat->delivery, error) ||
+    if (!delivery_pause(replicat->delivery, error) || !check_lines(replicat, error) ||
         !replicat->driver->idle(replicat->apply, &patience, error))
         return false;
     replicat_stop_if_finished(replicat->worker, trail_feed_mark(feed), &patience);

@@ -104,6 +104,12 @@ static struct mapping *compile_for_inserts(const struct mapping_planner *planner
     return mapping;
 }
 
+static struct mapping_planner planner_of(struct mapper *mapper) {
+    const struct mapper_options *options = &mapper->options;
+    return (struct mapping_planner){&mapper->arena, options->catalog, options->describe,
+                                    options->context};
+}
+
 static struct mapping *compile(struct mapper *mapper, const struct table_rule *rule,
                                const struct table *table, bool is_exception, struct error *error) {
     const struct mapper_options *options = &mapper->options;
@@ -114,8 +120,7 @@ static struct mapping *compile(struct mapper *mapper, const struct table_rule *r
                      "%s: this group cannot do %s", rule->place, lack);
         return NULL;
     }
-    struct mapping_planner planner = {&mapper->arena, options->catalog, options->describe,
-                                      options->context};
+    struct mapping_planner planner = planner_of(mapper);
     struct mapping *mapping = mapping_compile(&planner, rule, table, is_exception, error);
     if (mapping == NULL && options->admits_inserts && !table->full_before)
         mapping = compile_for_inserts(&planner, rule, table, error);
@@ -123,6 +128,15 @@ static struct mapping *compile(struct mapper *mapper, const struct table_rule *r
         !options->provide(options->context, mapping, error))
         return NULL;
     return mapping;
+}
+
+bool mapper_check_targets(struct mapper *mapper, struct error *error) {
+    const struct selection *selection = mapper->options.selection;
+    struct mapping_planner planner = planner_of(mapper);
+    for (size_t i = 0; i < selection->rule_count; i++)
+        if (!mapping_check_target(&planner, &selection->rules[i], error))
+            return false;
+    return true;
 }
 
 static struct mappings *compile_mappings(struct mapper *mapper, const struct table *table,

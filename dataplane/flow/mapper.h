@@ -53,6 +53,9 @@ void mapper_free(struct mapper *mapper);
 const struct mappings *mapper_mappings(struct mapper *mapper, const struct table *table,
                                        struct error *error);
 
+/* mapping_check_target for each line. */
+bool mapper_check_targets(struct mapper *mapper, struct error *error);
+
 /* Starts a transaction, which is borrowed. `position` is where it stands in the trail, if known. */
 void mapper_begin(struct mapper *mapper, const struct transaction *transaction,
                   struct trail_position position);

@@ -396,3 +396,25 @@ struct mapping *mapping_compile(const struct mapping_planner *planner,
     mapping->target = catalog_add(planner->catalog, &plan.target);
     return mapping;
 }
+
+bool mapping_check_target(const struct mapping_planner *planner, const struct table_rule *rule,
+                          struct error *error) {
+    const struct clauses *clauses = rule->clauses;
+    if (clauses == NULL || clauses->history != HISTORY_NONE || planner->describe == NULL ||
+        pattern_has_wildcard(&rule->target))
+        return true;
+    struct table nameless = {
+        .schema = "", .name = "", .root_schema = "", .root_name = "", .bound = ""};
+    struct table named = mapping_rename(planner->arena, rule, &nameless);
+    const struct table *target;
+    if (!planner->describe(planner->context, &named, &target, error))
+        return false;
+    size_t assigned = clauses->columns.count;
+    for (size_t i = 0; target != NULL && i < assigned + clauses->key.count; i++) {
+        const struct column_name *column =
+            i < assigned ? &clauses->columns.items[i].target : &clauses->key.items[i - assigned];
+        if (table_find_column(target, column->name, column->place, error) < 0)
+            return false;
+    }
+    return clauses->exception == NULL || mapping_check_target(planner, clauses->exception, error);
+}

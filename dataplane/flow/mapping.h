@@ -57,3 +57,7 @@ struct mapping *mapping_of_names(const struct mapping_planner *planner,
 struct mapping *mapping_compile(const struct mapping_planner *planner,
                                 const struct table_rule *rule, const struct table *source,
                                 bool is_exception, struct error *error);
+/* Checks what can be checked without the source's definition: the columns that a line names in a
+ * target that it names outright, and that exists. */
+bool mapping_check_target(const struct mapping_planner *planner, const struct table_rule *rule,
+                          struct error *error);

@@ -1,5 +1,6 @@
 """TABLE and MAP clauses between real databases, for loaded rows and for changes."""
 import random
+import re
 from decimal import Decimal
 
 from tests.rig.waiting import wait_until
@@ -114,6 +115,52 @@ def test_what_cannot_be_mapped_is_named_with_its_line(pipeline):
     assert "would replace the rows" in failure
     failure = pipeline.start("MAP public.orders, TARGET *.*, WHERE (amount > 1);").failure()
     assert "rstrait.prm:" in failure and "ADD TRANDATA public.orders ALLCOLS" in failure
+
+
+def test_an_unknown_target_column_is_named_before_any_change(pipeline):
+    pipeline.create(ORDERS)
+    pipeline.start().wait()
+    for clause, column in ("COLMAP (USEDEFAULTS, nute = 'x')", "note"), ("KEYCOLS (di)", "id"):
+        pipeline.start(f"MAP public.orders, TARGET public.orders, {clause};")
+        wait_until(lambda: re.search(rf"rstrait.prm:\d+:.* did you mean {column}\?",
+                                     pipeline.home.events()), "the refusal")
+
+
+def test_keycols_find_the_row_and_cols_choose_what_travels(pipeline, source, target):
+    source.execute(ORDERS)
+    target.execute("CREATE TABLE orders (id int, amount numeric, note text UNIQUE, secret text)")
+    pipeline.start(tables="GETUPDATEBEFORES\nTABLE public.orders, COLS (id, amount, note);",
+                   maps="MAP public.orders, TARGET public.orders, KEYCOLS (note);").wait()
+    pipeline.apply("INSERT INTO orders VALUES (1, 5, 'a', 'hush'), (2, 6, 'b', 'hush')")
+    target.execute("UPDATE orders SET id = 0")
+    pipeline.apply("UPDATE orders SET amount = 7 WHERE id = 1; DELETE FROM orders WHERE id = 2")
+    assert target.rows("TABLE orders") == [(1, 7, "a", None)]
+
+
+def test_updates_and_deletes_become_inserts_with_either_image(pipeline, source, target):
+    source.execute(ORDERS)
+    target.execute("CREATE TABLE log (old numeric, new numeric, sum numeric)")
+    pipeline.start(tables="GETUPDATEBEFORES\nTABLE public.orders;", maps="""
+        INSERTUPDATES INSERTDELETES
+        MAP public.orders, TARGET public.log, WHERE (amount = @PRESENT),
+          COLMAP (old = @BEFOREAFTER (amount), new = @AFTER (amount), sum = @COMPUTE (id + 0.5));
+        """).wait()
+    pipeline.apply("""INSERT INTO orders VALUES (1, 5); UPDATE orders SET amount = 6;
+                      DELETE FROM orders""")
+    assert target.rows("SELECT old, new, sum FROM log ORDER BY 1, 2") == [
+        (5, 5, 1.5), (5, 6, 1.5), (6, None, 1.5)]
+
+
+def test_a_lookup_can_run_once_or_insist_on_a_row(pipeline, source, target):
+    pipeline.create(ORDERS)
+    target.execute("CREATE SEQUENCE runs")
+    pipeline.start("""MAP public.orders, TARGET public.orders, COLMAP (USEDEFAULTS, note = run.n),
+        SQLEXEC (ID run, QUERY 'SELECT nextval(''public.runs'') AS n', NOPARAMS, EXEC ONCE),
+        SQLEXEC (ID small, QUERY 'SELECT 1 WHERE :i < 9', PARAMS (i = id), ERROR RAISE);""").wait()
+    pipeline.apply("INSERT INTO orders VALUES (1), (2)")
+    assert target.column("SELECT note FROM orders") == ["1", "1"]
+    source.execute("INSERT INTO orders VALUES (9)")
+    assert "small" in pipeline.failure().lower()
 
 
 def test_grouptransops_sets_where_a_batch_commits(pipeline, source, target):
