@@ -52,6 +52,17 @@ def test_each_kind_of_change_follows(new_database, new_instance, programs, live)
     assert not [line for line in footprint(source) + footprint(target) if "strait" in line]
 
 
+def test_each_kind_of_change_follows_between_peers(both_ways, source, target):
+    instance = both_ways()
+    for name in CASES:
+        run_case(target, name)
+    instance.wait()
+    assert_equal(source, target)
+    assert "ERROR" not in instance.sender.events()
+    instance.remove()
+    assert not [line for line in footprint(source) + footprint(target) if "strait" in line]
+
+
 def test_a_large_rewritten_table_is_loaded_again(instance, source, target):
     source.execute("""
         CREATE TABLE wide (id int PRIMARY KEY, pad text);

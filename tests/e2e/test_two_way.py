@@ -1,12 +1,14 @@
 """`strait replicate --both-ways`: the latest change wins."""
 import random
 import threading
+from dataclasses import replace
 
 import psycopg
 import pytest
 
 from tests.rig.compare import assert_equal, footprint
 from tests.rig.faults import hold_group
+from tests.rig.relay import Relay
 from tests.rig.waiting import wait_until
 
 ITEMS = """
@@ -80,6 +82,22 @@ def test_peers_converge_and_fall_silent(both_ways, new_database, source, target,
     instance.wait()
     assert versions(databases) == settled
     assert "ERROR" not in instance.sender.events()
+
+
+def test_two_peers_go_on_while_the_third_is_cut_off(both_ways, new_database, source, target):
+    source.execute(ITEMS)
+    far = new_database("target")
+    with Relay(far.server.port) as relay:
+        instance = both_ways(replace(far, proxy_port=relay.port))
+        relay.connected = False
+        write_everywhere([source, target, far], 50)
+        items = "TABLE items ORDER BY id"
+        wait_until(lambda: source.rows(items) == target.rows(items), "the two to converge")
+        assert far.rows(items) != source.rows(items)
+        relay.connected = True
+        instance.wait()
+    assert_equal(source, target)
+    assert_equal(source, far)
 
 
 def test_each_row_is_decided_on_its_own_and_all_is_removed(both_ways, source, target):

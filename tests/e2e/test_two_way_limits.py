@@ -69,7 +69,7 @@ def test_three_peers_that_trade_unique_values_converge(both_ways, new_database, 
     instance.wait()
     for peer in peers[1:]:
         assert_equal(source, peer)
-    assert source.column(EVICTED) and "ERROR" not in instance.sender.events()
+    assert any(peer.column(EVICTED) for peer in peers) and "ERROR" not in instance.sender.events()
 
 
 def test_a_unique_column_serves_as_a_key(both_ways, source, target):

@@ -19,7 +19,8 @@ bool source_identify_fully(struct connection *connection, const struct source_ta
 
 bool source_identify(struct connection *connection, const struct source_table *table,
                      struct error *error) {
-    if (table->peer != NULL && !table->watched && !watch_table(connection, table, error))
+    if (table->peer != NULL && !table->watched && !table->held &&
+        !watch_table(connection, table, error))
         return false;
     if (table->identified || !table->may_be_full)
         return true;

@@ -24,7 +24,8 @@ static const char foresee_sql[] =
     "            ON w.tableoid = classid AND w.oid = objid AND w.rulename = '_RETURN'"
     "         WHERE $2 AND deptype = 'n' AND objid >= 16384) AS d (class, id, part),"
     "    pg_identify_object(d.class, d.id, d.part) AS o"
-    "  WHERE o.identity NOT IN (SELECT jsonb_array_elements_text($1::jsonb -> 'dropped'))"
+    "  WHERE (o.schema ~ '^pg_temp') IS NOT TRUE"
+    "    AND o.identity NOT IN (SELECT jsonb_array_elements_text($1::jsonb -> 'dropped'))"
     " ) AS dependents";
 
 static const char lost_sql[] =

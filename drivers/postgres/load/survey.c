@@ -174,11 +174,11 @@ bool survey_source(struct board *board, struct connection *connection, int64_t *
     counters_set(board->job->counters, COUNTER_SOURCE_HELD,
                  (uint64_t)result_number(now, 0, "held"));
     struct look look = {.starting = *fingerprint == 0};
-    if (result_number(now, 0, "fingerprint") != *fingerprint &&
-        !survey_tables(board, connection, &look, error))
+    bool altered = result_number(now, 0, "fingerprint") != *fingerprint;
+    if (altered && !survey_tables(board, connection, &look, error))
         return false;
     *fingerprint = look.unfinished ? -1 : result_number(now, 0, "fingerprint");
-    return !source->peering.latest_wins || watch_tend(connection, source, error);
+    return !source->peering.latest_wins || watch_tend(connection, source, altered, error);
 }
 
 /* A load that has begun may have reached the target already, so it cannot stand for a new one. */

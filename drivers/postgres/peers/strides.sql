@@ -7,17 +7,18 @@ CREATE TABLE strait.strides (
     shared boolean NOT NULL DEFAULT false
 );
 
--- Each column that takes its default from a sequence.
-CREATE FUNCTION strait.numbered(OUT sequence regclass, OUT relation regclass, OUT name name)
-RETURNS SETOF record LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT s.seqrelid, a.attrelid, a.attname
+-- Each column that takes its default from a sequence. It is inlined, so that a caller's condition
+-- on either side goes by index.
+CREATE FUNCTION strait.numbered(OUT sequence oid, OUT relation oid, OUT name name)
+RETURNS SETOF record LANGUAGE sql STABLE AS $$
+    SELECT d.sequence, d.relation,
+           (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (d.relation, d.number))
     FROM (SELECT objid, refobjid, refobjsubid FROM pg_depend
            WHERE classid = 'pg_class'::regclass AND refclassid = classid AND deptype IN ('a', 'i')
-          UNION SELECT refobjid, adrelid, adnum FROM pg_attrdef e JOIN pg_depend
-             ON (classid, objid, refclassid) = (e.tableoid, e.oid, 'pg_class'::regclass)
+          UNION ALL SELECT refobjid, adrelid, adnum::int FROM pg_attrdef e JOIN pg_depend
+             ON (classid, objid, refclassid) = ('pg_attrdef'::regclass, e.oid, 'pg_class'::regclass)
     ) AS d (sequence, relation, number)
-    JOIN pg_sequence s ON s.seqrelid = d.sequence
-    JOIN pg_attribute a ON (a.attrelid, a.attnum) = (d.relation, d.number)
+    WHERE (SELECT relkind FROM pg_class WHERE oid = d.sequence) = 'S'
 $$;
 
 -- Makes a sequence hand out every `count`th of its values, from the `place`th on, all beyond
@@ -51,9 +52,8 @@ CREATE FUNCTION strait.share_sequences(peer strait.peers, target regclass) RETUR
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own strait.strides;
-    used regclass[] = ARRAY(
-        SELECT DISTINCT sequence FROM strait.numbered()
-        WHERE relation = ANY (ARRAY(SELECT target UNION SELECT relid FROM pg_partition_ancestors(target))));
+    family oid[] = ARRAY(SELECT target UNION SELECT relid FROM pg_partition_ancestors(target));
+    used regclass[] = ARRAY(SELECT DISTINCT sequence FROM strait.numbered() WHERE relation = ANY (family));
 BEGIN
     INSERT INTO strait.strides SELECT seqrelid, seqincrement, seqstart FROM pg_sequence
     WHERE seqrelid = ANY (used::oid[]) ON CONFLICT DO NOTHING;
@@ -108,7 +108,7 @@ BEGIN
                 WHERE n.sequence = target AND atttypid = ANY ('{int2,int4,int8}'::regtype[])
     LOOP
         EXECUTE format(CASE WHEN was.unit > 0 THEN 'SELECT greatest($1, max(%I)) FROM %s'
-                            ELSE 'SELECT least($1, min(%I)) FROM %s' END, used.name, used.relation)
+                            ELSE 'SELECT least($1, min(%I)) FROM %s' END, used.name, used.relation::regclass)
         INTO furthest USING furthest;
     END LOOP;
     PERFORM strait.stride(target, was.unit, was.start, 1, 1, furthest);

@@ -62,7 +62,7 @@ bool watch_table(struct connection *connection, const struct source_table *table
                  struct error *error) {
     AUTO_FREE char *name = memory_printf("%s.%s", table->table.schema, table->table.name);
     return watch(connection, table->peer, table->oid, name, false, error) &&
-           (table->held || name_limits(connection, table, name, error));
+           name_limits(connection, table, name, error);
 }
 
 /* A partition may also get its rows through its root, from a load under another name. */
@@ -99,7 +99,7 @@ static const char untended_sql[] =
     " SELECT c.oid, c.oid::regclass AS name FROM pg_class c"
     " WHERE pg_has_role(relowner, 'USAGE') AND relnamespace <> 'strait'::regnamespace AND c.oid IN ("
     "   SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid"
-    "   WHERE pubname IN ($1::text, $1 || '_i') AND CASE WHEN prrelid NOT IN (TABLE locked) THEN NOT"
+    "   WHERE $2 AND pubname IN ($1::text, $1 || '_i') AND CASE WHEN prrelid NOT IN (TABLE locked) THEN NOT"
     "     (strait.is_armed(prrelid) AND strait.has_stamper(prrelid) OR strait.is_held(prrelid)) END"
     "   UNION ALL SELECT sequence FROM strait.strides s, strait.peers p WHERE p.owner = $1"
     "     AND CASE WHEN shared AND sequence NOT IN (TABLE locked) THEN strait.strays(s, p) END)";
@@ -109,13 +109,17 @@ static const char sweep_sql[] =
     " WHERE pronamespace = 'strait'::regnamespace AND proname ~ '^stamp_\\d+$' AND NOT EXISTS ("
     "   SELECT FROM pg_depend WHERE (refclassid, refobjid) = (f.tableoid, f.oid))";
 
-bool watch_tend(struct connection *connection, const struct endpoint *source, struct error *error) {
-    AUTO_RESULT *due = connection_query(connection, error, untended_sql, owner_name(source).text);
+bool watch_tend(struct connection *connection, const struct endpoint *source, bool tables,
+                struct error *error) {
+    AUTO_RESULT *due = connection_query(connection, error, untended_sql, owner_name(source).text,
+                                        tables ? "t" : "f");
     for (int row = 0; row < PQntuples(due); row++)
         if (!watch(connection, source, (Oid)result_number(due, row, "oid"),
                    result_text(due, row, "name"), false, error))
             return false;
-    AUTO_RESULT *unused = due != NULL ? connection_query(connection, error, sweep_sql) : NULL;
+    if (due == NULL || !tables)
+        return due != NULL;
+    AUTO_RESULT *unused = connection_query(connection, error, sweep_sql);
     return unused != NULL &&
            (result_text(unused, 0, "sql")[0] == '\0' ||
             schema_run_briefly(connection, NULL, result_text(unused, 0, "sql"),

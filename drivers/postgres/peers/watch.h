@@ -32,5 +32,7 @@ bool watch_may_open(struct connection *connection, const struct source_table *ta
 /* Lets a held table take writes. If it is wanted, it has been published. */
 bool watch_open(struct connection *connection, const struct source_table *table,
                 struct error *error);
-/* Mends what has changed behind the event triggers' back, or in their absence. */
-bool watch_tend(struct connection *connection, const struct endpoint *source, struct error *error);
+/* Mends what has changed behind the event triggers' back, or in their absence: sequences, and with
+ * `tables` their triggers too. */
+bool watch_tend(struct connection *connection, const struct endpoint *source, bool tables,
+                struct error *error);
