@@ -86,8 +86,7 @@ struct script *batch_script(struct batch *batch) {
 }
 
 void batch_set_width(struct batch *batch, size_t width) {
-    if (!batch->open)
-        batch->width = width;
+    batch->width = width;
 }
 
 size_t batch_width(const struct batch *batch) {

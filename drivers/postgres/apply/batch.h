@@ -12,8 +12,7 @@ struct batch *batch_new(struct connection *connection, struct crew *crew,
 /* The crew must be idle. */
 void batch_free(struct batch *batch);
 
-/* Before a source transaction: how many batches may run at once. It counts if the batch is empty.
- */
+/* For an empty batch: how many may run at once. */
 void batch_set_width(struct batch *batch, size_t width);
 /* The same for this batch, which is 1 once it holds or has done something that needs all before it
  * to be committed. */

@@ -104,7 +104,8 @@ static bool begin(struct apply *apply, const struct transaction *transaction, bo
           intake_needs_commit(apply->intake) || (spans && !batch_is_empty(apply->batch))) &&
          !commit(apply, error)))
         return false;
-    choose_width(apply);
+    if (batch_is_empty(apply->batch))
+        choose_width(apply);
     apply->inside = true;
     apply->spans = spans;
     apply->xid = transaction->xid;
