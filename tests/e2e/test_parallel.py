@@ -108,12 +108,14 @@ def test_a_trigger_sees_all_earlier_changes_and_no_truncate_is_overtaken(pipelin
     start(pipeline)
     tally = "INSERT INTO tallies SELECT count(*) FROM items"
     pipeline.apply(tally)
+    before = pipeline.counter("parallel_batches")
     with first_held_up(pipeline, "INSERT INTO items VALUES (3)", "INSERT INTO items VALUES (4)",
                        tally, "INSERT INTO items VALUES (5)", "TRUNCATE items",
                        "INSERT INTO items VALUES (5)", behind=1):
         pass
     pipeline.wait()
     assert_equal(source, target)
+    assert pipeline.counter("parallel_batches") == before + 4
     assert pipeline.counter("replays") == 0
 
 
