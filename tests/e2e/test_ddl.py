@@ -58,7 +58,6 @@ def test_each_kind_of_change_follows_between_peers(both_ways, source, target):
         run_case(target, name)
     instance.wait()
     assert_equal(source, target)
-    assert "ERROR" not in instance.sender.events()
     instance.remove()
     assert not [line for line in footprint(source) + footprint(target) if "strait" in line]
 

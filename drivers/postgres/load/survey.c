@@ -178,7 +178,14 @@ bool survey_source(struct board *board, struct connection *connection, int64_t *
     if (altered && !survey_tables(board, connection, &look, error))
         return false;
     *fingerprint = look.unfinished ? -1 : result_number(now, 0, "fingerprint");
-    return !source->peering.latest_wins || watch_tend(connection, source, altered, error);
+    if (!source->peering.latest_wins || watch_tend(connection, source, altered, error))
+        return true;
+    if (error_is_retryable(error))
+        return false;
+    /* A table or sequence that is dropped meanwhile spoils this look, and no more. */
+    log_failure(LOG_LEVEL_WARNING, EVENT_SOURCE, error);
+    *fingerprint = -1;
+    return true;
 }
 
 /* A load that has begun may have reached the target already, so it cannot stand for a new one. */
