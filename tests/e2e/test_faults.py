@@ -151,6 +151,23 @@ def test_a_flipped_bit_in_a_remote_trail_is_fetched_again(new_instance, source, 
     assert "fetching the trail again" in instance.receiver.events()
 
 
+def test_the_replicat_waits_while_its_file_is_slowly_fetched_again(new_instance, source, target):
+    instance = started(new_instance, source, target, "tcp")
+    sender, receiver = instance.sender, instance.receiver
+    for _ in range(4):
+        add_rows(source, 5000)
+        instance.wait()
+    instance.stop()
+    flip_a_bit(trail_files(receiver, "rt")[-1])
+    parameters = sender.path / "dirprm/mgr.prm"
+    parameters.write_text(parameters.read_text().replace("LINK ", "LINK MAXMBITS 1, ", 1))
+    instance.commands = {receiver: ["manager"], sender: ["manager"]}
+    instance.start()
+    wait_until(lambda: "fetching the trail again" in receiver.events(), "the repair")
+    finish(instance)
+    assert "abended" not in receiver.events()
+
+
 @pytest.mark.parametrize("crash", [None, "trail-cut-back"])
 def test_a_missing_remote_file_is_fetched_again(new_instance, source, target, crash):
     instance = started(new_instance, source, target, "tcp")
