@@ -54,12 +54,11 @@ json_t *home_ask_upstream(struct home *home, const char *trail, json_t *request,
 bool home_ask_for_repair(struct home *home, const char *trail, uint32_t file, struct error *error) {
     AUTO_GROUPS writers = {0};
     struct error verdict;
-    if ((error->code != ERROR_DAMAGED && error->code != ERROR_MISSING) ||
-        !registry_writers(home, trail, &writers, &verdict) || writers.count == 0 ||
-        writers.items[0].kind != GROUP_COLLECTOR)
+    if (error->code == ERROR_FAILED || !registry_writers(home, trail, &writers, &verdict) ||
+        writers.count == 0 || writers.items[0].kind != GROUP_COLLECTOR)
         return false;
-    json_auto_t *request =
-        json_pack("{s:s, s:I}", "request", "trail.damaged", "file", (json_int_t)file);
+    json_auto_t *request = json_pack("{s:s, s:I, s:b}", "request", "trail.damaged", "file",
+                                     (json_int_t)file, "ran_out", error->code == ERROR_MISSING);
     json_auto_t *reply = home_ask(home, writers.items[0].name, request, 0, &verdict);
     if (reply == NULL && verdict.code == ERROR_TRANSIENT) {
         error->code = ERROR_TRANSIENT;

@@ -105,6 +105,11 @@ static bool rest(struct replicat *replicat, struct trail_feed *feed, struct erro
     return true;
 }
 
+static bool ask_for_repair(struct replicat *replicat, const struct mark *at, struct error *error) {
+    struct worker *worker = replicat->worker;
+    return home_ask_for_repair(worker->home, worker->group.input, at->trail.file, error);
+}
+
 static bool step(struct replicat *replicat, struct trail_feed *feed, struct error *error) {
     struct record record;
     switch (trail_feed_next(feed, &record, error)) {
@@ -118,7 +123,7 @@ static bool step(struct replicat *replicat, struct trail_feed *feed, struct erro
     case FEED_DRY:
         return rest(replicat, feed, error);
     default:
-        return false;
+        return ask_for_repair(replicat, trail_feed_mark(feed), error);
     }
 }
 
@@ -134,15 +139,10 @@ static struct trail_feed *open_feed(struct replicat *replicat, struct counters *
 
 static bool apply_trail(struct replicat *replicat, struct error *error) {
     struct trail_feed *feed = open_feed(replicat, replicat->worker->counters, error);
-    bool fine = feed != NULL;
+    struct mark from = replicat->driver->checkpoint(replicat->apply);
+    bool fine = feed != NULL || ask_for_repair(replicat, &from, error);
     while (fine && !stop_requested(replicat->worker->stop))
         fine = step(replicat, feed, error);
-    if (!fine) {
-        struct mark at =
-            feed != NULL ? *trail_feed_mark(feed) : replicat->driver->checkpoint(replicat->apply);
-        home_ask_for_repair(replicat->worker->home, replicat->worker->group.input, at.trail.file,
-                            error);
-    }
     trail_feed_close(feed);
     return fine;
 }

@@ -79,9 +79,10 @@ enum trail_step cursor_next(struct cursor *cursor, uint32_t limit, struct mark *
 }
 
 bool cursor_advise(struct error *error) {
-    return error_hint(error,
-                      "restore the trail file from a backup or from the other end of the "
-                      "link; without a copy, run 'strait remove' and load the target again");
+    return error_hint(
+        error,
+        "restore the trail file from a backup or, unless it is the newest, from the "
+        "other end of the link; without a copy, run 'strait remove' and load the target again");
 }
 
 bool cursor_fail_short(const struct cursor *cursor, uint32_t size, struct error *error) {

@@ -64,11 +64,8 @@ static enum feed_step read_frame(struct trail_feed *feed, struct error *error) {
     struct trail_position end = trail_reader_mark(feed->reader).trail;
     struct trail_position from = feed->from;
     from.index = 0;
-    if (step == TRAIL_DRY && end.identity != 0 && trail_position_compare(end, from) < 0) {
-        refuse(&feed->from, "is past the end of the trail", error);
-        error->code = ERROR_DAMAGED; /* a remote trail may have been cut back, to be sent again */
-        return FEED_FAILED;
-    }
+    if (step == TRAIL_DRY && end.identity != 0 && trail_position_compare(end, from) < 0)
+        return trail_reader_expect(feed->reader, from, error) ? FEED_DRY : FEED_FAILED;
     if (step != TRAIL_READ)
         return step == TRAIL_DRY ? FEED_DRY : FEED_FAILED;
 

@@ -22,17 +22,21 @@ static bool is_behind(const struct trail_reader *reader) {
 
 /* After a power cut the head file can lag until the writer recovers, so a position past it is
  * wrong only if the trail's files do not reach it either. */
-static bool check_past_head(const struct trail_reader *reader, struct error *error) {
-    struct trail_position at = reader->mark.trail;
+bool trail_reader_expect(const struct trail_reader *reader, struct trail_position at,
+                         struct error *error) {
     AUTO_FREE char *path = trail_file_path(reader->prefix, at.file);
     struct disk_facts facts = {0};
     if (!disk_examine(reader->disk, path, &facts, error) && error->code != ERROR_MISSING)
         return false;
-    if (facts.size > 0 && facts.size >= at.offset)
+    if (facts.size == 0 || facts.size < at.offset) {
+        error_set(error, ERROR_MISSING, "%s, RBA %" PRIu32 " is past the end of the trail", path,
+                  at.offset);
+        return cursor_advise(error);
+    }
+    if (reader->head.trail.identity != 0)
         return true;
-    error_set(error, facts.size > 0 ? ERROR_DAMAGED : ERROR_MISSING,
-              "%s, RBA %" PRIu32 " is past the end of the trail", path, at.offset);
-    return cursor_advise(error);
+    error_set(error, ERROR_TRANSIENT, "trail %s has lost its head file", reader->prefix);
+    return error_hint(error, "start or restart the group that writes the trail, which rebuilds it");
 }
 
 static bool refresh_head(struct trail_reader *reader, struct error *error) {
@@ -53,7 +57,7 @@ static bool refresh_head(struct trail_reader *reader, struct error *error) {
                           "target again");
     }
     return (head.identity != 0 && trail_position_compare(at, head) <= 0) ||
-           check_past_head(reader, error);
+           trail_reader_expect(reader, at, error);
 }
 
 static bool enter_file(struct trail_reader *reader, uint32_t file, struct error *error) {

@@ -26,6 +26,10 @@ void trail_reader_close(struct trail_reader *reader);
 /* The frame's bytes stay valid until the next call. */
 enum trail_step trail_reader_next(struct trail_reader *reader, struct frame *frame,
                                   struct error *error);
+/* After TRAIL_DRY: whether a position past the head is only a matter of waiting. ERROR_MISSING if
+ * the trail's files do not reach it. */
+bool trail_reader_expect(const struct trail_reader *reader, struct trail_position at,
+                         struct error *error);
 /* The mark after the last frame read. */
 struct mark trail_reader_mark(const struct trail_reader *reader);
 /* After TRAIL_DRY, becomes readable when the head moves. */

@@ -179,6 +179,41 @@ def test_a_missing_remote_file_is_fetched_again(new_instance, source, target, cr
     assert not (point and point.exists())
 
 
+def lose_the_head(file):
+    file.with_name("rt.head").unlink()
+
+
+def lose_everything(file):
+    for each in file.parent.glob("rt*"):
+        each.unlink()
+
+
+def keep_only_the_file_header(file):
+    """As a restart finds a trail that is being fetched again."""
+    os.truncate(file, 64 + int.from_bytes(file.read_bytes()[16:20], "little"))
+    lose_the_head(file)
+
+
+@pytest.mark.parametrize("harm", [lose_the_head, lose_everything, keep_only_the_file_header])
+def test_a_replicat_waits_for_a_remote_trail_to_come_back(new_instance, source, target, harm):
+    instance = started(new_instance, source, target, "tcp")
+    instance.stop()
+    harm(trail_files(instance.receiver, "rt")[-1])
+    instance.start(instance.receiver)
+    wait_until(lambda: "fetched again" in instance.receiver.events(), "the Replicat to wait")
+    finish(instance.start())
+    assert "abended" not in instance.receiver.events()
+
+
+@pytest.mark.parametrize("harm", [lose_the_head, lose_everything])
+def test_a_remote_trail_is_removed_under_its_collector(new_instance, source, target, harm):
+    instance = started(new_instance, source, target, "tcp")
+    with hold_group(instance.receiver, "RSTRAIT"):
+        harm(trail_files(instance.receiver, "rt")[-1])
+    finish(instance)
+    assert "abended" not in instance.receiver.events()
+
+
 def test_the_pump_dies_between_a_receipt_and_its_checkpoint(new_instance, source, target):
     instance = started(new_instance, source, target, "quic")
     point = instance.sender.arm_crash("pump-acknowledged")

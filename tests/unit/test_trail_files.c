@@ -65,7 +65,7 @@ static void a_wrong_position_is_refused(void **state UNUSED) {
     plain_read((struct trail_position){.identity = 5}, TRAIL_FAILED, &error);
     assert_fails(false, &error, ERROR_DAMAGED, "another trail");
     plain_read(at(1, 380), TRAIL_FAILED, &error);
-    assert_fails(false, &error, ERROR_DAMAGED, "lt000000001, RBA 380 is past the end");
+    assert_fails(false, &error, ERROR_MISSING, "lt000000001, RBA 380 is past the end");
     plain_read(at(0, 81), TRAIL_FAILED, &error);
     assert_fails(false, &error, ERROR_DAMAGED, "lt000000000, RBA 81");
 }

@@ -37,13 +37,15 @@ static json_t *ask_to_wait(struct error *error) {
     return NULL;
 }
 
-/* A reader has met damage in or after a file. ERROR_TRANSIENT tells it to try again. */
-static json_t *answer_damage(struct collector_task *self, uint32_t from, struct error *error) {
+/* A reader has met damage in or after a file. ERROR_TRANSIENT tells it to try again. If it
+ * has only run out of a trail that is whole, the pump is sending the rest. */
+static json_t *answer_damage(struct collector_task *self, uint32_t from, bool ran_out,
+                             struct error *error) {
     if (self->damaged != REPAIR_NONE)
         return ask_to_wait(error);
     uint32_t file = repair_find(self->task.worker->group.output, from);
     if (file == REPAIR_NONE)
-        return self->refilling ? ask_to_wait(error) : json_object();
+        return self->refilling || ran_out ? ask_to_wait(error) : json_object();
     if (file < self->oldest) {
         error_set(error, ERROR_FAILED, "the source no longer has file %u", file);
         return NULL;
@@ -58,7 +60,7 @@ static json_t *answer(void *context, json_t *request, struct error *error) {
     if (strcmp(request_name(request), "trail.damaged") != 0)
         return relay_ask(self->task.relay, request, error);
     return answer_damage(self, (uint32_t)json_integer_value(json_object_get(request, "file")),
-                         error);
+                         json_is_true(json_object_get(request, "ran_out")), error);
 }
 
 static bool cut_back(struct collector_task *self, uint32_t file, struct error *error) {

@@ -27,8 +27,10 @@ static bool is_whole(const char *prefix, uint32_t file, const struct mark *head,
 uint32_t repair_find(const char *prefix, uint32_t from) {
     struct mark head, mark = {0};
     struct error error;
-    if (!trail_head(prefix, &head, &error) || head.trail.identity == 0)
+    if (!trail_head(prefix, &head, &error))
         return REPAIR_NONE;
+    if (head.trail.identity == 0)
+        return from;
     for (uint32_t file = from; file <= head.trail.file; file++) {
         if (is_whole(prefix, file, &head, &mark, &error))
             continue;

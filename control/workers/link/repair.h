@@ -7,7 +7,8 @@
 
 #define REPAIR_NONE UINT32_MAX
 
-/* The first file from `from` on that is damaged or missing, or REPAIR_NONE. */
+/* The first file from `from` on that is damaged or missing, or REPAIR_NONE. Without a head,
+ * none counts as whole. */
 uint32_t repair_find(const char *prefix, uint32_t from);
 /* Whether that pump still has what would be cut. */
 bool repair_is_possible(const char *prefix, uint32_t file, const struct hello *hello);
