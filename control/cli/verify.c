@@ -150,7 +150,9 @@ static bool run_verify(const struct arguments *arguments, struct error *error) {
                             "no replicated table matches --table");
     double seconds = (double)(clock_steady() - began) / SECOND;
     size_t different = count_verdicts(verdicts, VERDICT_DIFFERENT);
-    bool equal = different + count_verdicts(verdicts, VERDICT_FAILED) == 0;
+    size_t skipped = count_verdicts(verdicts, VERDICT_SKIPPED);
+    bool blind = skipped > 0 && skipped == json_array_size(verdicts);
+    bool equal = !blind && different + count_verdicts(verdicts, VERDICT_FAILED) == 0;
     if (arguments_has(arguments, "json")) {
         json_auto_t *report = json_pack("{s:i,s:b,s:f,s:O}", "version", VERIFY_FORMAT_VERSION,
                                         "equal", equal, "seconds", seconds, "tables", verdicts);
@@ -159,6 +161,9 @@ static bool run_verify(const struct arguments *arguments, struct error *error) {
     } else {
         print_text(verdicts, seconds);
     }
+    if (blind)
+        return error_refuse(error, "compare them with queries of your own",
+                            "none of the tables could be compared");
     return equal ||
            error_refuse(error, different > 0 && !job.repair ? "run `strait verify --repair`" : "",
                         "%s", "");

@@ -33,6 +33,8 @@ def test_a_filtered_map_follows_random_changes(pipeline, source, target):
     assert target.rows("SELECT * FROM report.big ORDER BY code ") == source.rows(
         """SELECT 'o-' || id, amount, amount * 1.19, note, 7 FROM orders
            WHERE amount >= 50 ORDER BY 1""")
+    blind = pipeline.home.run("verify", check=False)
+    assert blind.returncode == 1 and "none of the tables" in blind.stderr
     trail = pipeline.home.run("logdump", "dirdat/lt", "--json", "--table", "orders").stdout
     assert "amount" in trail and "hush" not in trail
 
