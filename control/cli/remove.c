@@ -21,7 +21,7 @@ static bool run_remove(const struct arguments *arguments, struct error *error) {
         return false;
     printf(
         "Stopped, and removed what this instance added to its databases%s.\n"
-        "Replicated tables and their rows stay.\n",
+        "Replicated tables and their rows stay. Changes that had not arrived were not applied.\n",
         force ? ", where they could be reached" : "");
     return true;
 }
@@ -33,7 +33,8 @@ const struct verb verb_remove = {
         "Drops the replication slot, the publication and Strait's own tables, and lifts a\n"
         "cutover's fence. In the home of "
         "\"send\" that is the source's side, and in the home of \"receive\" the target's. A home\n"
-        "made by those verbs or \"replicate\" also loses its trails, and can be used afresh.",
+        "made by those verbs or \"replicate\" also loses its trails, and can be used afresh.\n"
+        "Changes that are on their way are dropped: run \"strait wait\" first.",
     .options =
         (const struct verb_option[]){
             {.name = "force", .help = "Go on past a database that cannot be reached"},
