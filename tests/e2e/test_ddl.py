@@ -191,7 +191,7 @@ def test_a_partition_is_known_while_its_commit_waits(private_server, new_instanc
             SET synchronous_commit = on;
             CREATE TABLE rest PARTITION OF event DEFAULT; INSERT INTO event VALUES (1)""")
         wait_until(lambda: source.value("""
-            SELECT true FROM pg_stat_activity WHERE query ~ '^SELECT FROM pg_locks WHERE trans'
+            SELECT true FROM pg_stat_activity WHERE query ~ '^SELECT pg_snapshot_xmin.*pg_locks'
             AND EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')"""),
                    "the Extract to wait for the commit")
         writer.cancel()

@@ -10,6 +10,7 @@ import pytest
 
 from tests.rig.compare import footprint
 from tests.rig.home import Home, program
+from tests.rig.pipeline import await_capture
 from tests.rig.shell import Shell
 from tests.rig.system import free_port
 from tests.rig.waiting import wait_until
@@ -198,7 +199,7 @@ def test_a_replicat_starts_at_or_after_a_commit(shell, source, target, option, i
     source.execute("INSERT INTO orders VALUES (2)")
     source.execute("INSERT INTO orders VALUES (3)")
     shell("START EXTRACT *")
-    wait_until(lambda: shell.group("ESHOP")["counters"]["rows"] == 3, "capture")
+    await_capture(source)
     dump = shell.home.run("logdump", "--json", shell.home.path / "dirdat/lt").stdout
     inserts = [record for record in map(json.loads, dump.splitlines())
                if record.get("operation") == "insert"]

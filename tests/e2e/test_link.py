@@ -345,7 +345,7 @@ def test_access_rules(new_pair, rules, allowed):
 
 
 def test_one_port_serves_64_trails_fairly(new_pair):
-    pair = new_pair("memif", options=", QUEUES 4, MAXMBITS 800")
+    pair = new_pair("memif", options=", QUEUES 4, MAXMBITS 100")
     names = [f"T{number}X" for number in range(64)]
     for name in names:
         pair.sender.add_pump(name, pair.address, pair.port, f"./dirdat/{name}")
