@@ -104,6 +104,9 @@ static bool follow(struct stretch *stretch, struct source_position position, boo
     for (;; usleep(POLL_INTERVAL)) {
         struct group_status status;
         bool working = is_working(stretch->home, stretch->reader, &status, error);
+        /* A reload mends only a Replicat, and nothing reaches one through a pump that abended. */
+        if (!working && error->code == ERROR_FAILED && stretch->reader->kind == GROUP_PUMP)
+            return false;
         if (working && status.progress.failure.code != ERROR_NONE) {
             *error = status.progress.failure;
             error->code = ERROR_FAILED;

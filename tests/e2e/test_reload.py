@@ -41,6 +41,16 @@ def test_reload_starts_a_replicat_that_stopped_on_the_table(new_instance, source
     assert_equal(source, target)
 
 
+def test_reload_fails_with_the_cause_of_a_pump_that_abended(new_instance, source, target):
+    source.execute(TABLES)
+    instance = new_instance(source, target, "tcp").start()
+    instance.wait()
+    instance.key.write_text(f"{instance.key.read_text().strip()} other\n")
+    wait_until(lambda: "ABENDED" in instance.sender.run("status").stdout, "the pump to abend")
+    refusal = instance.sender.run("reload", "shelf", check=False)
+    assert refusal.returncode == 1 and "may not write the remote trail" in refusal.stderr
+
+
 def test_a_table_is_marked_and_keeps_its_rows_until_they_are_replaced(source, target, instance):
     source.execute(TABLES)
     instance.start().wait()
