@@ -27,6 +27,8 @@ struct keys {
     char *path;
     struct stat seen;
     struct key_list list;
+    struct key first; /* of the last file that had no fault */
+    bool faulty;
 };
 
 static void put_hex(char *text, const uint8_t *bytes, size_t size) {
@@ -89,30 +91,35 @@ static void list_free(struct key_list *list) {
     buffer_free(&list->text);
 }
 
-static bool list_read(const char *path, struct key_list *list, struct error *error) {
-    if (!file_read(path, KEY_FILE_LIMIT, &list->text, error))
-        return error_wrap(error, "key file"), error_hint(error, MAKE_ONE);
+/* A fault fails it, and leaves the list with the keys of the other lines. */
+static bool list_parse(const char *path, struct key_list *list, struct error *error) {
+    bool sound = true;
     char *rest = buffer_text(&list->text);
     if (strncmp(rest, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         rest += strlen(BYTE_ORDER_MARK);
     for (int number = 1; rest != NULL; number++) {
         char *line = strsep(&rest, "\n");
         line[strcspn(line, "#")] = '\0';
-        if (line[strspn(line, SPACE)] != '\0' &&
-            !parse_key(line, &ARRAY_PUSH(list->items, list->count)))
-            return error_refuse(error, MAKE_ONE, "%s:%d: this is not a Strait key", path, number);
+        if (line[strspn(line, SPACE)] == '\0' ||
+            parse_key(line, &ARRAY_PUSH(list->items, list->count)))
+            continue;
+        explicit_bzero(&list->items[--list->count], sizeof *list->items);
+        if (sound)
+            sound = error_refuse(error, MAKE_ONE, "%s:%d: this is not a Strait key", path, number);
     }
-    return list->count > 0 || error_refuse(error, MAKE_ONE, "%s holds no key", path);
+    return sound && (list->count > 0 || error_refuse(error, MAKE_ONE, "%s holds no key", path));
 }
 
+/* Whatever is wrong with the file, a key that has left it is no longer accepted. */
 static bool reload(struct keys *keys, struct error *error) {
-    struct key_list list = {0};
-    if (!list_read(keys->path, &list, error)) {
-        list_free(&list);
-        return false;
-    }
     list_free(&keys->list);
-    keys->list = list;
+    keys->list = (struct key_list){0};
+    if (!file_read(keys->path, KEY_FILE_LIMIT, &keys->list.text, error))
+        return error_wrap(error, "key file"), error_hint(error, MAKE_ONE);
+    if (!list_parse(keys->path, &keys->list, error))
+        return false;
+    keys->first = keys->list.items[0];
+    keys->first.trails = "";
     return true;
 }
 
@@ -143,24 +150,29 @@ void keys_close(struct keys *keys) {
     if (keys == NULL)
         return;
     list_free(&keys->list);
+    explicit_bzero(&keys->first, sizeof keys->first);
     free(keys->path);
     free(keys);
 }
 
+/* A faulty file is read each time, since the fault may be a passing lack of descriptors. */
 void keys_refresh(struct keys *keys) {
     struct error error;
-    if (!has_changed(keys))
+    bool changed = has_changed(keys);
+    if (!changed && !keys->faulty)
         return;
-    if (reload(keys, &error)) {
+    keys->faulty = !reload(keys, &error);
+    if (!keys->faulty) {
         log_info(EVENT_LINK, "read the keys in %s again", keys->path);
-        return;
+    } else if (changed) {
+        size_t count = keys->list.count;
+        error_wrap(&error, "accepting %zu key%s", count, count == 1 ? "" : "s");
+        log_failure(LOG_LEVEL_WARNING, EVENT_LINK, &error);
     }
-    error_wrap(&error, "keeping the old keys");
-    log_failure(LOG_LEVEL_WARNING, EVENT_LINK, &error);
 }
 
 const struct key *keys_first(const struct keys *keys) {
-    return &keys->list.items[0];
+    return &keys->first;
 }
 
 const struct key *keys_find(const struct keys *keys, const char *name) {

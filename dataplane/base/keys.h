@@ -24,10 +24,11 @@ bool keys_generate(const char *path, struct error *error);
 
 struct keys *keys_open(const char *path, struct error *error);
 void keys_close(struct keys *keys);
-/* Reads the file again if it has changed. A bad file is logged, and the keys stay as they are.
- * The keys returned before are no longer valid. */
+/* Reads the file again if it has changed. A fault is logged, and only the keys that can still be
+ * read are found from then on. The keys returned before are no longer valid. */
 void keys_refresh(struct keys *keys);
 
+/* As of the last time that the file had no fault. */
 const struct key *keys_first(const struct keys *keys);
 /* NULL if there is no such key. */
 const struct key *keys_find(const struct keys *keys, const char *name);

@@ -328,6 +328,30 @@ def test_keys_rotate_while_running(new_pair, transport):
     pair.await_copy()
 
 
+@pytest.mark.parametrize("left", ["", "strait-key-1 typo\n", None])
+def test_the_last_key_can_be_revoked(new_pair, left):
+    pair = new_pair()
+    pair.launch()
+    pair.sender.await_phase("P", "RUNNING")
+    if left is None:
+        pair.receiver.key.unlink()
+    else:
+        replace_key(pair.receiver, left)
+    assert "same link key" in pair.sender.await_phase("P", "ABENDED")["error"]
+    pair.receiver.await_event("accepting 0 keys")
+
+
+def test_a_faulty_key_file_leaves_the_other_keys_working(new_pair):
+    pair = new_pair()
+    pair.launch()
+    pair.sender.await_phase("P", "RUNNING")
+    replace_key(pair.receiver, "typo\n" + pair.sender.key.read_text())
+    replace_key(pair.sender, "")
+    pair.receiver.await_event("accepting 1 key")
+    pair.sender.fill(2)
+    pair.await_copy()
+
+
 @pytest.mark.parametrize("rules, allowed", [
     (["IPADDR 127.0.0.*, ALLOW", "IPADDR *, DENY"], True),
     (["IPADDR 192.0.2.0/24, ALLOW", "PROG *, IPADDR *, DENY"], False),
