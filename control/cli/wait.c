@@ -36,6 +36,7 @@ struct waiting {
     struct source *sources;
     size_t source_count;
     struct error obstacle; /* why it is not done yet */
+    struct error retry;    /* of a group behind a source, perhaps on another host */
 };
 
 enum outcome {
@@ -128,6 +129,8 @@ static bool check_home(struct waiting *waiting, struct error *error) {
               waiting->source_count == 0 ? "nothing in this home captures or receives changes"
               : waiting->loading         ? "the load is not complete"
                                          : "the target has not caught up");
+    if (waiting->retry.code != ERROR_NONE)
+        waiting->obstacle = waiting->retry;
     return check_groups(waiting, &groups, manager.alive, error);
 }
 
@@ -165,7 +168,9 @@ static enum outcome follow(struct waiting *waiting, struct source *source, struc
         source_position_compare(progress.applied.source, source->mark) >= 0)
         return OUTCOME_DONE;
     waiting->loading |= progress.loading;
-    if (progress.failure.code == ERROR_NONE || !waiting->trusted)
+    if (progress.failure.code == ERROR_TRANSIENT)
+        waiting->retry = progress.failure;
+    if (!progress_has_abend(&progress) || !waiting->trusted)
         return OUTCOME_PENDING;
     *error = progress.failure;
     return OUTCOME_FAILED;
@@ -179,6 +184,7 @@ static bool wait_for_targets(struct waiting *waiting, struct error *error) {
             health_due = clock_steady() + HEALTH_INTERVAL;
         }
         waiting->loading = false;
+        waiting->retry.code = ERROR_NONE;
         enum outcome outcome = waiting->source_count > 0 ? OUTCOME_DONE : OUTCOME_PENDING;
         for (size_t i = 0; i < waiting->source_count && outcome != OUTCOME_FAILED; i++) {
             enum outcome own = follow(waiting, &waiting->sources[i], error);

@@ -55,10 +55,13 @@ static bool is_behind(const struct mark *a, const struct mark *b) {
 
 static void note_failure(const struct follower *reader, const struct group_status *status,
                          struct error *failure) {
-    if (status->phase == GROUP_ABENDED) {
+    bool abended = status->phase == GROUP_ABENDED;
+    if (abended || status->phase == GROUP_RETRYING) {
         *failure = status->error;
-        error_wrap(failure, "%s %s abended", group_program(reader->kind), reader->name);
-    } else if (status->phase == GROUP_RUNNING) {
+        failure->code = abended ? ERROR_FAILED : ERROR_TRANSIENT;
+        error_wrap(failure, "%s %s %s", group_program(reader->kind), reader->name,
+                   abended ? "abended" : "is retrying");
+    } else if (status->phase == GROUP_RUNNING && status->progress.failure.code != ERROR_NONE) {
         /* What a pump heard is news only while its link is up. */
         *failure = status->progress.failure;
     }
@@ -78,7 +81,7 @@ void downstream_read(struct downstream *downstream, struct progress *progress) {
         if (i == 0 || is_behind(&status.progress.applied, &progress->applied))
             progress->applied = status.progress.applied;
         progress->loading |= status.progress.loading;
-        if (progress->failure.code == ERROR_NONE)
+        if (!progress_has_abend(progress))
             note_failure(reader, &status, &progress->failure);
     }
 }

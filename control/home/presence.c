@@ -136,6 +136,7 @@ void presence_read(struct home *home, const char *name, struct presence_state *s
         error_refuse(&status->error, "Start it again: it resumes from its checkpoint.",
                      "process %d was killed", status->pid);
     }
+    group_status_show_full_disk(status);
 }
 
 const char *presence_phase_name(enum group_phase phase) {

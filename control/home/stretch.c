@@ -107,7 +107,7 @@ static bool follow(struct stretch *stretch, struct source_position position, boo
         /* A reload mends only a Replicat, and nothing reaches one through a pump that abended. */
         if (!working && error->code == ERROR_FAILED && stretch->reader->kind == GROUP_PUMP)
             return false;
-        if (working && status.progress.failure.code != ERROR_NONE) {
+        if (working && progress_has_abend(&status.progress)) {
             *error = status.progress.failure;
             error->code = ERROR_FAILED;
             working = false;

@@ -43,7 +43,8 @@ static void tend_task(struct manager *manager, struct charge *task) {
     bool present = false;
     for (size_t i = 0; i < manager->group_count; i++)
         present |= strcmp(manager->groups[i].group.output, task->group.input) == 0 &&
-                   manager->groups[i].state.status.phase == GROUP_RUNNING;
+                   (manager->groups[i].state.status.phase == GROUP_RUNNING ||
+                    manager->groups[i].state.status.error.code == ERROR_NO_SPACE);
     if (present && !task->sender_present && !task->state.alive)
         task->start_due = 0;
     task->sender_present = present;

@@ -58,6 +58,9 @@ static void judge_group(struct verdict *verdict, const json_t *group,
     else if (json_is_object(snapshot_at(group, "target_error")))
         complain(verdict, HEALTH_CRITICAL, name, "has a failed target",
                  snapshot_text(group, "target_error.message"));
+    else if (json_is_object(snapshot_at(group, "target_retry")))
+        complain(verdict, HEALTH_WARNING, name, "has a waiting target",
+                 snapshot_text(group, "target_retry.message"));
     double held = snapshot_number(group, "counters.source_held_bytes");
     complain(verdict, grade(held / MIB, thresholds->held), name, "holds WAL on the source",
              amount_bytes(held).text);

@@ -45,8 +45,11 @@ static void add_bottleneck(json_t *notes, const json_t *snapshot) {
         memory_printf(", with %s free and %s/s written",
                       amount_bytes(snapshot_number(snapshot, "disk.free_bytes")).text,
                       amount_bytes(snapshot_number(snapshot, "disk.bytes_per_second")).text);
-    add_note(notes, "Time until the disk is full", "warning",
-             json_is_number(full) ? estimate_text(json_number_value(full)).text : "never", disk);
+    struct amount_text left = {"never"};
+    if (json_is_number(full))
+        left = json_number_value(full) > 0 ? estimate_text(json_number_value(full))
+                                           : (struct amount_text){"it is full"};
+    add_note(notes, "Time until the disk is full", "warning", left.text, disk);
 }
 
 static void add_load(json_t *notes, const struct group_view *view, const json_t *tables) {
@@ -73,8 +76,10 @@ static void add_group(json_t *notes, const struct group_view *view, const json_t
         add_error(notes, name, "error", "error: ", &status->error);
     else
         add_error(notes, name, "warning", "retrying: ", &status->error);
-    if (status->phase == GROUP_RUNNING)
+    if (status->phase == GROUP_RUNNING && progress_has_abend(&status->progress))
         add_error(notes, name, "error", "error on the target's side: ", &status->progress.failure);
+    else if (status->phase == GROUP_RUNNING)
+        add_error(notes, name, "warning", "on the target's side: ", &status->progress.failure);
     if (view->values[COUNTER_SOURCE_HELD] > 0)
         add_note(notes, name, view->state.alive ? "info" : "warning",
                  view->state.alive ? "WAL held on the source: "

@@ -165,7 +165,9 @@ static json_t *group_json(struct home *home, const struct group_view *view, bool
     json_t *group = json_pack("{s:s,s:s,s:b}", "name", view->group.name, "kind",
                               group_kind_name(view->group.kind), "task", view->group.task);
     json_object_update_new(group, process_json(&view->state));
-    put(group, "target_error", error_json(&status->progress.failure));
+    bool abend = progress_has_abend(&status->progress);
+    put(group, "target_error", abend ? error_json(&status->progress.failure) : json_null());
+    put(group, "target_retry", abend ? json_null() : error_json(&status->progress.failure));
     put(group, "activity", request_text(status->activity));
     put(group, "input", trail_json(home, view->group.input));
     put(group, "output", trail_json(home, view->group.output));
@@ -193,9 +195,13 @@ static json_t *disk_json(struct home *home, const struct overview *overview) {
     for (size_t i = 0; i < overview->count; i++)
         if (overview->groups[i].group.output[0] != '\0')
             rate += overview->groups[i].rates[COUNTER_TRAIL_BYTES];
+    json_t *left = json_null();
+    if (disk.total > 0 && disk.free == 0)
+        left = json_real(0);
+    else if (rate > 0)
+        left = json_real((double)disk.free / rate);
     return json_pack("{s:o,s:o,s:f,s:o}", "free_bytes", count_json(disk.free), "total_bytes",
-                     count_json(disk.total), "bytes_per_second", rate, "full_seconds",
-                     rate > 0 ? json_real((double)disk.free / rate) : json_null());
+                     count_json(disk.total), "bytes_per_second", rate, "full_seconds", left);
 }
 
 json_t *snapshot_take(struct home *home, bool details, struct error *error) {

@@ -157,7 +157,8 @@ static bool is_being_written(struct worker *worker) {
     struct presence_state writer;
     presence_read(worker->home, writers.items[0].name, &writer);
     return writer.alive &&
-           (writers.items[0].kind == GROUP_EXTRACT || writer.status.phase != GROUP_RETRYING);
+           (writers.items[0].kind == GROUP_EXTRACT || writer.status.phase != GROUP_RETRYING ||
+            writer.status.error.code == ERROR_NO_SPACE);
 }
 
 static bool is_finished(struct worker *worker, const struct mark *read) {

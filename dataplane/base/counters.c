@@ -224,6 +224,16 @@ void counters_status(const struct counters *counters, struct group_status *statu
     } while (sequence != atomic_load_explicit(&shared->sequence, memory_order_relaxed));
 }
 
+bool group_status_show_full_disk(struct group_status *status) {
+    if (status->phase != GROUP_RUNNING || strcmp(status->activity, "waiting for disk space") != 0)
+        return false;
+    status->phase = GROUP_RETRYING;
+    error_set(&status->error, ERROR_NO_SPACE, "%s", status->activity);
+    error_hint(&status->error, "Free some, and writing resumes by itself.");
+    status->activity[0] = '\0';
+    return true;
+}
+
 void counters_activity(struct counters *counters, const char *format, ...) {
     struct group_status *status = counters_edit(counters);
     va_list arguments;

@@ -104,10 +104,15 @@ enum group_phase {
 
 /* How far the targets behind a trail have come. */
 struct progress {
-    struct mark applied;  /* committed and flushed by the slowest target */
-    bool loading;         /* a load is unfinished at `applied`, its indexes included */
-    struct error failure; /* why a group on the way has abended, if one has */
+    struct mark applied; /* committed and flushed by the slowest target */
+    bool loading;        /* a load is unfinished at `applied`, its indexes included */
+    /* Why a group on the way has abended; or else, with ERROR_TRANSIENT, why one is retrying. */
+    struct error failure;
 };
+
+static inline bool progress_has_abend(const struct progress *progress) {
+    return progress->failure.code != ERROR_NONE && progress->failure.code != ERROR_TRANSIENT;
+}
 
 struct group_status {
     enum group_phase phase;
@@ -124,6 +129,10 @@ struct group_status {
     char activity[256]; /* what it is doing or waiting for, if that is worth a line */
     struct error error;
 };
+
+/* A trail's writer waits out a full disk on its own thread, and says so only in `activity`. This
+ * turns a copy of such a status into GROUP_RETRYING with its cause, and tells whether it has. */
+bool group_status_show_full_disk(struct group_status *status);
 
 struct counters;
 

@@ -156,13 +156,26 @@ static bool is_same(const struct progress *a, const struct progress *b) {
            (a->failure.code == ERROR_NONE || strcmp(a->failure.message, b->failure.message) == 0);
 }
 
+static void note_full_disk(const struct collector *collector, struct progress *progress) {
+    struct group_status status;
+    if (collector->counters == NULL || progress_has_abend(progress))
+        return;
+    counters_status(collector->counters, &status);
+    if (!group_status_show_full_disk(&status))
+        return;
+    progress->failure = status.error;
+    progress->failure.code = ERROR_TRANSIENT;
+    error_wrap(&progress->failure, "the receiving host's collector is retrying");
+}
+
 bool collector_report(struct collector *collector, const struct progress *progress) {
-    if (!can_tell(collector) ||
-        (collector->has_reported && is_same(&collector->reported, progress)))
+    struct progress news = *progress;
+    note_full_disk(collector, &news);
+    if (!can_tell(collector) || (collector->has_reported && is_same(&collector->reported, &news)))
         return false;
-    collector->reported = *progress;
+    collector->reported = news;
     collector->has_reported = true;
-    channel_send_progress(&collector->channel, progress);
+    channel_send_progress(&collector->channel, &news);
     return true;
 }
 

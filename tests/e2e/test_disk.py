@@ -63,6 +63,10 @@ def test_a_full_trail_disk_loses_nothing(new_instance, source, target, cleanup, 
         return "No space left" in home.events()
 
     wait_until(is_full, "the disk to fill", interval=0.1)
+    wait_until(lambda: "RETRYING" in home.run("status").stdout, "the state")
+    source.execute(NOISE)
+    wait_until(lambda: "waiting for disk space" in instance.sender.run(
+        "wait", "--timeout", 0.2, check=False).stderr, "a timeout with the cause")
     run("mount", "-o", "remount,size=1g", trails)
     instance.wait()
     assert_equal(source, target)

@@ -85,6 +85,26 @@ def test_a_stalled_stage_is_named_and_its_lag_grows(instance, source, target):
         "public.notes", 1, 1, len("1held up"))
 
 
+def test_the_sender_learns_why_the_target_is_retrying(new_instance, source, target):
+    source.execute(TABLE)
+    instance = new_instance(source, target, "tcp").start()
+    instance.wait()
+    admin = target.server.create_database()
+    sender, cause = instance.sender, "not currently accepting"
+    admin.execute(f"ALTER DATABASE {target.name} ALLOW_CONNECTIONS false")
+    admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s",
+                  target.name)
+    source.execute("INSERT INTO notes DEFAULT VALUES")
+    pump = group(await_bottleneck(sender, cause), "PSTRAIT")
+    assert pump["target_error"] is None and cause in pump["target_retry"]["message"]
+    assert "has a waiting target" in sender.run("status", "--check", check=False).stdout
+    wait_until(lambda: re.search(f"timed out.*RSTRAIT is retrying.*{cause}", sender.run(
+        "wait", "--timeout", 0.2, check=False).stderr), "a timeout with the cause")
+    admin.execute(f"ALTER DATABASE {target.name} ALLOW_CONNECTIONS true")
+    instance.wait()
+    assert_equal(source, target)
+
+
 def test_a_check_that_cannot_be_made_is_unknown(home):
     assert check(home)[0] == 3
     assert check(home, "--warning", "soon") == (
