@@ -16,11 +16,12 @@ struct store {
 
 static bool store_failed(const struct store *store, struct error *error) {
     int code = sqlite3_errcode(store->database);
-    return error_set(error,
-                     code == SQLITE_FULL   ? ERROR_NO_SPACE
-                     : code == SQLITE_BUSY ? ERROR_TRANSIENT
-                                           : ERROR_FAILED,
-                     "cannot use %s: %s", store->path, sqlite3_errmsg(store->database));
+    error_set(error,
+              code == SQLITE_FULL   ? ERROR_NO_SPACE
+              : code == SQLITE_BUSY ? ERROR_TRANSIENT
+                                    : ERROR_FAILED,
+              "cannot use %s: %s", store->path, sqlite3_errmsg(store->database));
+    return code == SQLITE_FULL && error_hint(error, HINT_NO_SPACE);
 }
 
 static void pass_row(sqlite3_stmt *statement, store_row_handler *handler, void *context) {

@@ -55,7 +55,7 @@ bool error_system(struct error *error, const char *format, ...) {
     va_end(arguments);
     char text[128];
     append(error->message, sizeof error->message, strerror_r(number, text, sizeof text));
-    return false;
+    return error->code == ERROR_NO_SPACE && error_hint(error, HINT_NO_SPACE);
 }
 
 bool error_hint(struct error *error, const char *format, ...) {

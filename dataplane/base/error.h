@@ -36,6 +36,8 @@ bool error_wrap(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 #define error_refuse(error, hint, ...)                                                             \
     (error_set(error, ERROR_FAILED, __VA_ARGS__), error_hint(error, "%s", hint))
 
+#define HINT_NO_SPACE "Free some space on that disk, or make it larger."
+
 bool error_is_retryable(const struct error *error);
 
 /* Gives a remedy the one form in which all are shown: a capital first, and no closing full stop,
