@@ -30,6 +30,7 @@ struct copier {
     const struct share *share;
     struct parcel *chunk;
     size_t rows;
+    int64_t unreported; /* of the range's part of the table's size */
 };
 
 static bool keep_to_rate(struct board *board, size_t size) {
@@ -62,14 +63,17 @@ static bool post_chunk(struct copier *copier, int64_t progress, struct error *er
     counters_add(copier->board->job->counters, COUNTER_LOAD_BYTES_DONE, (uint64_t)progress);
     copier->chunk = parcel_new(PARCEL_ROWS);
     copier->rows = 0;
+    copier->unreported -= progress;
     keep_to_rate(copier->board, chunk->rows.size);
     return board_post(copier->board, chunk, false, error);
 }
 
 static bool take_row(void *context, const char *row, size_t size, struct error *error) {
     struct copier *copier = context;
-    if (copier->rows > 0 && copier->chunk->rows.size + size > CHUNK_SIZE &&
-        !post_chunk(copier, 0, error))
+    /* The rows' size as text stands in for their size on disk, until the range's end settles it. */
+    size_t held = copier->chunk->rows.size;
+    if (copier->rows > 0 && held + size > CHUNK_SIZE &&
+        !post_chunk(copier, MIN((int64_t)held, copier->unreported), error))
         return false;
     buffer_append(&copier->chunk->rows, row, size);
     copier->rows++;
@@ -87,10 +91,10 @@ static bool copy_range(struct copier *copier, int64_t range, struct error *error
     if (range + 1 < share->ranges)
         sql_put(&sql, " AND ctid < '(%u,0)'", (size_t)(range + 1) * RANGE_BLOCKS);
     sql_put(&sql, ") TO STDOUT");
-    int64_t progress =
+    copier->unreported =
         share->load->bytes / share->ranges + (range == 0 ? share->load->bytes % share->ranges : 0);
     return connection_copy_out(copier->connection, buffer_text(&sql), take_row, copier, error) &&
-           post_chunk(copier, progress, error);
+           post_chunk(copier, copier->unreported, error);
 }
 
 static bool copy_ranges(struct copier *copier, struct share *share, struct error *error) {
