@@ -66,11 +66,51 @@ static void check_node(const struct host_facts *host, struct findings *findings)
                      host->node);
 }
 
+static void check_interface(const char *device, struct findings *findings) {
+    AUTO_FREE char *name = host_device_argument(device, "iface");
+    bool has_link = false;
+    if (*name == '\0')
+        findings_add(findings, FINDING_PROBLEM, "device", "add ,iface=NAME to it",
+                     "%s names no interface", device);
+    else if (host_interface(name, &has_link) == 0)
+        findings_add(findings, FINDING_PROBLEM, "device", "`ip link` lists this host's interfaces",
+                     "this host has no interface %s", name);
+    else if (!has_link)
+        findings_add(findings, FINDING_WARNING, "device", "bring it up, and check its other end",
+                     "the interface %s has no link", name);
+    else
+        findings_add(findings, FINDING_OK, "device", "", "the interface %s is up", name);
+}
+
+static bool starts_with_any(const char *device, const char *const *drivers) {
+    while (*drivers != NULL && strncmp(device, *drivers, strlen(*drivers)) != 0)
+        drivers++;
+    return *drivers != NULL;
+}
+
+/* DPDK picks a virtual device's driver by the start of its name. */
+static void check_virtual(const char *device, struct findings *findings) {
+    static const char *const on_interface[] = {"net_af_packet", "eth_af_packet", "net_af_xdp",
+                                               NULL};
+    static const char *const others[] = {
+        "net_memif",    "net_tap",         "net_tun",     "net_pcap",
+        "net_vhost",    "net_virtio_user", "virtio_user", "net_bonding",
+        "net_failsafe", "net_vdev_netvsc", "net_ring",    "net_null",
+        "net_softnic",  "net_enetfec",     "net_pfe",     NULL};
+    if (starts_with_any(device, on_interface))
+        check_interface(device, findings);
+    else if (starts_with_any(device, others))
+        findings_add(findings, FINDING_OK, "device", "",
+                     "a virtual device needs no hugepages, IOMMU or binding");
+    else
+        findings_add(findings, FINDING_PROBLEM, "device", HOST_DEVICE_HINT,
+                     "\"%s\" is neither a PCI address nor a virtual device of DPDK", device);
+}
+
 void appliance_check(const char *root, const char *device, struct findings *findings) {
     struct host_facts host;
     if (!host_is_pci_address(device)) {
-        findings_add(findings, FINDING_OK, "device", "",
-                     "a virtual device needs no hugepages, IOMMU or binding");
+        check_virtual(device, findings);
     } else if (!host_examine(root, device, &host)) {
         findings_add(findings, FINDING_PROBLEM, "device",
                      "dpdk-devbind.py --status lists this host's NICs",

@@ -1,6 +1,6 @@
 #include "dataplane/port/af_packet.h"
 
-#include "dataplane/port/eal.h"
+#include "dataplane/port/host.h"
 
 #include <net/if.h>
 #include <netpacket/packet.h>
@@ -14,8 +14,8 @@ bool af_packet_is_named(const char *device) {
 
 bool af_packet_claim_address(struct buffer *arguments, struct rte_ether_addr *mac, int *claim,
                              struct error *error) {
-    AUTO_FREE char *given = eal_argument(buffer_text(arguments), "mac");
-    AUTO_FREE char *interface = eal_argument(buffer_text(arguments), "iface");
+    AUTO_FREE char *given = host_device_argument(buffer_text(arguments), "mac");
+    AUTO_FREE char *interface = host_device_argument(buffer_text(arguments), "iface");
     char *start = strstr(buffer_text(arguments), MAC_ARGUMENT);
     if (start == NULL)
         return true;

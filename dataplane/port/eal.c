@@ -6,7 +6,6 @@
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
-#include <rte_kvargs.h>
 #include <sched.h>
 #include <stdio.h>
 
@@ -27,15 +26,6 @@ static ssize_t keep_first(void *cookie, const char *text, size_t size) {
 
 const char *eal_cause(const struct eal_log *log, int result) {
     return log->first[0] != '\0' ? log->first : rte_strerror(-result);
-}
-
-char *eal_argument(const char *device, const char *name) {
-    const char *comma = strchr(device, ',');
-    struct rte_kvargs *list = rte_kvargs_parse(comma != NULL ? comma + 1 : "", NULL);
-    const char *value = list != NULL ? rte_kvargs_get(list, name) : NULL;
-    char *copy = memory_text(value != NULL ? value : "");
-    rte_kvargs_free(list);
-    return copy;
 }
 
 /* One lcore that may run wherever the process may. */
@@ -81,9 +71,7 @@ struct eal_log *eal_start(const char *device, bool hugepages, struct error *erro
     error_refuse(error,
                  host_is_pci_address(device)
                      ? "bind the device to vfio-pci; `strait doctor --dpdk DEVICE` checks the host"
-                     : "give a PCI address, or a vdev string such as "
-                       "net_memif0,role=server,socket=PATH or net_af_packet0,iface=NAME, that no "
-                       "other process is using",
+                     : HOST_DEVICE_HINT ", that no other process is using",
                  "DPDK cannot open the device %.*s: %s", (int)strcspn(device, ","), device,
                  eal_cause(log, result != 0 ? result : -ENODEV));
     eal_log_close(log);

@@ -13,5 +13,3 @@ struct eal_log *eal_start(const char *device, bool hugepages, struct error *erro
 void eal_log_close(struct eal_log *log);
 /* The first error that DPDK has logged, or else the text of the errno value `-result`. */
 const char *eal_cause(const struct eal_log *log, int result);
-/* The value of a device's argument, or "" if it is not given. The caller frees it. */
-char *eal_argument(const char *device, const char *name);

@@ -6,7 +6,10 @@
 #include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define HEX "[[:xdigit:]]"
@@ -15,6 +18,20 @@
 bool host_is_pci_address(const char *device) {
     AUTO_FREE char *name = memory_printf("%.*s", (int)strcspn(device, ","), device);
     return fnmatch("?(+(" HEX "):)" BUS_DEVICE_FUNCTION, name, FNM_EXTMATCH) == 0;
+}
+
+char *host_device_argument(const char *device, const char *name) {
+    AUTO_FREE char *key = memory_printf(",%s=", name);
+    const char *found = strstr(device, key), *value = found != NULL ? found + strlen(key) : "";
+    return memory_printf("%.*s", (int)strcspn(value, ","), value);
+}
+
+unsigned host_interface(const char *name, bool *has_link) {
+    struct ifreq request = {0};
+    text_format(request.ifr_name, sizeof request.ifr_name, "%s", name);
+    AUTO_CLOSE int any = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    *has_link = ioctl(any, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_RUNNING) != 0;
+    return if_nametoindex(name);
 }
 
 static long read_number(const char *path, long otherwise) {

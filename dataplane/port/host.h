@@ -5,9 +5,16 @@
 #include "dataplane/base/memory.h"
 
 #define HOST_HUGEPAGE_NEED (256 * MIB)
+#define HOST_DEVICE_HINT                                                                           \
+    "give a PCI address, or a vdev string such as "                                                \
+    "net_memif0,role=server,socket=PATH or net_af_packet0,iface=NAME"
 
 /* Whether a device string names a PCI device rather than a virtual one. */
 bool host_is_pci_address(const char *device);
+/* The value of an argument in a device string, or "" if it is not given. The caller frees it. */
+char *host_device_argument(const char *device, const char *name);
+/* The index of a kernel interface in this network namespace, or 0 if there is none. */
+unsigned host_interface(const char *name, bool *has_link);
 /* In bytes. */
 size_t host_free_hugepages(const char *root);
 

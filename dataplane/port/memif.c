@@ -1,7 +1,7 @@
 #include "dataplane/port/memif.h"
 
 #include "dataplane/base/stop.h"
-#include "dataplane/port/eal.h"
+#include "dataplane/port/host.h"
 #include "dataplane/port/memif_socket.h"
 
 #include <rte_ethdev.h>
@@ -26,9 +26,9 @@ bool memif_is_named(const char *device) {
 }
 
 struct memif *memif_new(struct buffer *arguments, struct error *error) {
-    AUTO_FREE char *role = eal_argument(buffer_text(arguments), "role");
-    AUTO_FREE char *name = eal_argument(buffer_text(arguments), "socket");
-    AUTO_FREE char *abstract = eal_argument(buffer_text(arguments), "socket-abstract");
+    AUTO_FREE char *role = host_device_argument(buffer_text(arguments), "role");
+    AUTO_FREE char *name = host_device_argument(buffer_text(arguments), "socket");
+    AUTO_FREE char *abstract = host_device_argument(buffer_text(arguments), "socket-abstract");
     bool server = strcmp(role, "server") == 0 || strcmp(role, "master") == 0;
     struct memif_socket *socket = memif_socket_open(*name != '\0' ? name : USUAL_SOCKET,
                                                     strcmp(abstract, "no") != 0, server, error);

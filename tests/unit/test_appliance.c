@@ -35,6 +35,9 @@ static void expect(const char *device, const char *subject, enum finding_level l
 
 static void an_unprepared_host_gets_each_remedy(UNUSED void **state) {
     expect("net_memif0,role=server", "device", FINDING_OK, "virtual");
+    expect("garbage", "device", FINDING_PROBLEM, "neither a PCI address");
+    expect("net_af_packet0", "device", FINDING_PROBLEM, "names no interface");
+    expect("net_af_packet0,iface=nosuch,qpairs=2", "device", FINDING_PROBLEM, "interface nosuch");
     expect("AF:00.1", "device", FINDING_PROBLEM, "no PCI device 0000:af:00.1");
     put(DEVICE "/numa_node", "-1\n");
     assert_int_equal(symlink("../../drivers/ice", DEVICE "/driver"), 0);
