@@ -76,8 +76,9 @@ static int make_queues(struct device *device) {
         return result;
     int room = RTE_PKTMBUF_HEADROOM + slot_size(device->mtu);
     unsigned count = device->queues * (unsigned)(receive + send) + 4 * POOL_CACHE;
-    device->pool =
-        rte_pktmbuf_pool_create("packets", count, POOL_CACHE, 0, (uint16_t)room, device->node);
+    if (device->pool == NULL)
+        device->pool =
+            rte_pktmbuf_pool_create("packets", count, POOL_CACHE, 0, (uint16_t)room, device->node);
     if (device->pool == NULL)
         return -rte_errno;
     unsigned node = (unsigned)device->node;
@@ -89,11 +90,7 @@ static int make_queues(struct device *device) {
     return result;
 }
 
-static bool start(struct device *device, const struct dpdk_options *options, const char *arguments,
-                  struct error *error) {
-    device->log = eal_start(arguments, !has_own_rings(options->device), error);
-    if (device->log == NULL)
-        return false;
+static bool start(struct device *device, const struct dpdk_options *options, struct error *error) {
     device->id = rte_eth_find_next(0);
     device->node = host_is_pci_address(options->device) ? rte_eth_dev_socket_id(device->id) : -1;
     if (device->mac_claim < 0)
@@ -113,6 +110,13 @@ static void release(struct device *device) {
     if (device->memif != NULL)
         memif_close(device->memif);
     file_close(&device->mac_claim);
+    free(device->arguments);
+    free(device->interface);
+}
+
+static void stop(struct device *device) {
+    if (rte_eth_dev_stop(device->id) == 0)
+        rte_eth_dev_close(device->id);
 }
 
 bool device_open(struct device *device, const struct dpdk_options *options, struct error *error) {
@@ -125,12 +129,62 @@ bool device_open(struct device *device, const struct dpdk_options *options, stru
     if (memif && (device->memif = memif_new(&arguments, error)) == NULL)
         return false;
     device->mac_claim = -1;
-    if ((!af_packet_is_named(options->device) ||
-         af_packet_claim_address(&arguments, &device->mac, &device->mac_claim, error)) &&
-        start(device, options, buffer_text(&arguments), error))
+    bool af_packet = af_packet_is_named(options->device), ignored = false;
+    if (af_packet) {
+        device->arguments = memory_text(buffer_text(&arguments));
+        device->interface = host_device_argument(options->device, "iface");
+        device->interface_index = host_interface(device->interface, &ignored);
+    }
+    if (!af_packet || af_packet_claim_address(&arguments, &device->mac, &device->mac_claim, error))
+        device->log = eal_start(buffer_text(&arguments), !has_own_rings(options->device), error);
+    if (device->log != NULL && start(device, options, error))
         return true;
     release(device);
     eal_log_close(device->log);
+    return false;
+}
+
+/* The driver's sockets stay bound to an interface that has been deleted, and cannot be moved. */
+static bool reopen(struct device *device, struct error *error) {
+    struct rte_eth_dev_info info;
+    if (rte_eth_dev_info_get(device->id, &info) == 0) {
+        stop(device);
+        rte_dev_remove(info.device);
+    }
+    file_close(&device->mac_claim);
+    AUTO_BUFFER arguments = {0};
+    buffer_put_text(&arguments, device->arguments);
+    if (!af_packet_claim_address(&arguments, &device->mac, &device->mac_claim, error))
+        return false;
+    int result = rte_dev_probe(buffer_text(&arguments));
+    if (result != 0)
+        return error_set(error, ERROR_FAILED, "%s", eal_cause(device->log, result));
+    struct dpdk_options options = {.device = device->arguments, .queues = device->queues};
+    return start(device, &options, error);
+}
+
+/* The af_packet driver reports a link whatever becomes of its interface. */
+static bool follow_interface(struct device *device) {
+    bool has_link = false;
+    unsigned index = host_interface(device->interface, &has_link);
+    if (!has_link || index == 0)
+        return false;
+    if (index == device->interface_index)
+        return true;
+    device->interface_index = index;
+    struct error error;
+    if (reopen(device, &error)) {
+        log_info(EVENT_LINK,
+                 "the interface %s has been made again, and the DPDK device is now on it",
+                 device->interface);
+    } else {
+        stop(device);
+        error_wrap(&error, "the interface %s has been made again, and cannot be opened",
+                   device->interface);
+        error_hint(&error, "Check the interface, and restart this instance.");
+        log_failure(LOG_LEVEL_ERROR, EVENT_LINK, &error);
+    }
+    /* Down until the next check, so that the new address is announced as the link comes up. */
     return false;
 }
 
@@ -138,6 +192,8 @@ static bool is_up(struct device *device) {
     struct rte_eth_link link;
     if (device->memif != NULL)
         return memif_tend(device->memif);
+    if (device->interface != NULL && !follow_interface(device))
+        return false;
     return rte_eth_link_get_nowait(device->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
 
@@ -158,7 +214,6 @@ bool device_tend(struct device *device, int64_t heard, int64_t now) {
 
 void device_close(struct device *device) {
     release(device);
-    if (rte_eth_dev_stop(device->id) == 0)
-        rte_eth_dev_close(device->id);
+    stop(device);
     eal_log_close(device->log);
 }

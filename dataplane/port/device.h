@@ -13,12 +13,15 @@ struct device {
     bool checksums; /* the device computes UDP checksums */
     bool up;        /* packets may be sent and received, until the next device_tend */
     struct rte_mempool *pool;
-    struct memif *memif; /* NULL for any other driver */
+    struct memif *memif;         /* NULL for any other driver */
+    char *arguments, *interface; /* for af_packet, to open it again; otherwise NULL */
+    unsigned interface_index;    /* of the interface that was last opened */
     int64_t next_check, last_up;
     struct eal_log *log;
 };
 
 bool device_open(struct device *device, const struct dpdk_options *options, struct error *error);
-/* Follows the link's state; `heard` is when a packet last came. True if the link has come up. */
+/* Follows the link's state; `heard` is when a packet last came. True if the link has come up,
+ * and then `mac` may have changed. */
 bool device_tend(struct device *device, int64_t heard, int64_t now);
 void device_close(struct device *device);

@@ -22,6 +22,7 @@ struct outgoing {
 struct dpdk {
     struct port port;
     struct device device;
+    struct stack_options stack_options;
     struct stack *stack;
     size_t header_size;
     struct rte_mbuf *received[PORT_BURST], *reserved;
@@ -82,11 +83,21 @@ static void receive_burst(struct dpdk *dpdk) {
     }
 }
 
+static void renew_stack(struct dpdk *dpdk) {
+    if (dpdk->stack != NULL)
+        stack_free(dpdk->stack);
+    memcpy(dpdk->stack_options.mac, dpdk->device.mac.addr_bytes, MAC_SIZE);
+    dpdk->stack = stack_new(&dpdk->stack_options);
+}
+
 static size_t dpdk_receive(struct port *port, struct datagram *datagrams, int64_t now) {
     struct dpdk *dpdk = (struct dpdk *)port;
     dpdk->now = now;
-    if (device_tend(&dpdk->device, dpdk->heard, now))
+    if (device_tend(&dpdk->device, dpdk->heard, now)) {
+        if (memcmp(dpdk->stack_options.mac, dpdk->device.mac.addr_bytes, MAC_SIZE) != 0)
+            renew_stack(dpdk);
         stack_announce(dpdk->stack);
+    }
     receive_burst(dpdk);
     size_t count = 0;
     for (uint16_t i = 0; i < dpdk->received_count; i++) {
@@ -189,9 +200,9 @@ struct port *dpdk_open(const struct dpdk_options *options, struct error *error) 
         free(dpdk);
         return NULL;
     }
-    memcpy(stack.mac, device->mac.addr_bytes, MAC_SIZE);
     stack.lane_ports = (uint16_t)(EPHEMERAL_PORTS + rte_rand_max(EPHEMERAL_RANGE));
-    dpdk->stack = stack_new(&stack);
+    dpdk->stack_options = stack;
+    renew_stack(dpdk);
     dpdk->header_size = stack_header_size(dpdk->stack);
     dpdk->port = (struct port){.receive = dpdk_receive,
                                .reserve = dpdk_reserve,

@@ -12,7 +12,7 @@ import pytest
 from tests.rig.faults import flip_a_bit, hold
 from tests.rig.home import program
 from tests.rig.link import FAR, NEAR, TRANSPORTS, Host, Pair
-from tests.rig.network import INTERFACE, namespaces_allowed, received
+from tests.rig.network import INTERFACE, join, namespaces_allowed, received
 from tests.rig.system import CommandError, run
 from tests.rig.waiting import PATIENCE, wait_until
 
@@ -427,6 +427,21 @@ def test_a_dpdk_port_answers_ping_and_outlives_a_flap(new_pair):
             run("ip", "-netns", namespace, "link", "set", INTERFACE, state)
     pair.sender.fill(10)
     pair.await_copy()
+
+
+@pytest.mark.parametrize("transport", ["af_packet", "af_packet-mac"])
+def test_af_packet_follows_an_interface_that_is_made_again(new_pair, transport):
+    pair = new_pair(transport)
+    pair.sender.fill(2)
+    pair.launch()
+    pair.await_copy()
+    run("ip", "-netns", pair.namespaces[0], "link", "delete", INTERFACE)
+    for host in pair.sender, pair.receiver:
+        host.await_event("link is down")
+    join(*pair.namespaces)
+    pair.sender.fill(2)
+    pair.await_copy()
+    assert pair.sender.stop() == 0 and pair.receiver.stop() == 0
 
 
 @pytest.mark.parametrize("link, cause", [

@@ -15,6 +15,13 @@ def namespaces_allowed() -> bool:
     return run("unshare", "--net", "--mount", "true", check=False).returncode == 0
 
 
+def join(near: str, far: str) -> None:
+    run("ip", "link", "add", INTERFACE, "netns", near, "type", "veth",
+        "peer", "name", INTERFACE, "netns", far)
+    for name in near, far:
+        run("ip", "-netns", name, "link", "set", INTERFACE, "up")
+
+
 @contextmanager
 def namespace_pair() -> Iterator[tuple[str, str]]:
     near, far = (f"strait-{secrets.token_hex(4)}" for _ in range(2))
@@ -22,10 +29,7 @@ def namespace_pair() -> Iterator[tuple[str, str]]:
         for name in near, far:
             run("ip", "netns", "add", name)
             cleanup.callback(run, "ip", "netns", "delete", name)
-        run("ip", "link", "add", INTERFACE, "netns", near, "type", "veth",
-            "peer", "name", INTERFACE, "netns", far)
-        for name in near, far:
-            run("ip", "-netns", name, "link", "set", INTERFACE, "up")
+        join(near, far)
         yield near, far
 
 
