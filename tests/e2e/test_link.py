@@ -480,6 +480,21 @@ def test_a_damaged_remote_trail_is_fetched_again(new_pair, file, harm):
     pair.await_copy()
 
 
+def test_a_repair_goes_back_over_older_damage_that_nobody_had_met(new_pair):
+    pair = new_pair()
+    pair.sender.fill(100)
+    pair.launch()
+    pair.await_copy()
+    for file in pair.receiver.files("rt")[1:]:
+        flip_a_bit(file)
+    with pytest.raises(CommandError, match="being fetched again"):
+        pair.receiver.ask("CRT", request="trail.damaged", file=2)
+    pair.receiver.await_event("of the remote trail")
+    assert "file 1 of the remote trail" in pair.receiver.events()
+    pair.sender.fill(1)
+    pair.await_copy()
+
+
 @pytest.mark.sanitized
 def test_damage_in_the_newest_file_is_mended_at_the_start(new_pair):
     pair = new_pair()

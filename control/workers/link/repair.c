@@ -24,6 +24,15 @@ static bool is_whole(const char *prefix, uint32_t file, const struct mark *head,
             error_set(error, ERROR_DAMAGED, "it is cut short"));
 }
 
+/* Recovery reads the file that a cut leaves last, so that one has to be sound too. */
+static uint32_t widen(const char *prefix, uint32_t file, const struct mark *head) {
+    struct error error;
+    while (file > 0 && !is_whole(prefix, file - 1, head, &(struct mark){0}, &error) &&
+           error.code == ERROR_DAMAGED)
+        file--;
+    return file;
+}
+
 uint32_t repair_find(const char *prefix, uint32_t from) {
     struct mark head, mark = {0};
     struct error error;
@@ -38,7 +47,7 @@ uint32_t repair_find(const char *prefix, uint32_t from) {
             return REPAIR_NONE;
         /* A file that is whole by itself shows that the one before has lost its end. */
         bool sound = file > from && is_whole(prefix, file, &head, &(struct mark){0}, &error);
-        return sound ? file - 1 : file;
+        return widen(prefix, sound ? file - 1 : file, &head);
     }
     return REPAIR_NONE;
 }
