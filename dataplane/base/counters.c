@@ -225,7 +225,7 @@ void counters_status(const struct counters *counters, struct group_status *statu
 }
 
 bool group_status_show_full_disk(struct group_status *status) {
-    if (status->phase != GROUP_RUNNING || strcmp(status->activity, "waiting for disk space") != 0)
+    if (status->phase != GROUP_RUNNING || strcmp(status->activity, ACTIVITY_FULL_DISK) != 0)
         return false;
     status->phase = GROUP_RETRYING;
     error_set(&status->error, ERROR_NO_SPACE, "%s", status->activity);

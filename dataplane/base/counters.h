@@ -130,6 +130,7 @@ struct group_status {
     struct error error;
 };
 
+#define ACTIVITY_FULL_DISK "waiting for disk space"
 /* A trail's writer waits out a full disk on its own thread, and says so only in `activity`. This
  * turns a copy of such a status into GROUP_RETRYING with its cause, and tells whether it has. */
 bool group_status_show_full_disk(struct group_status *status);

@@ -68,7 +68,7 @@ static void report_space(const struct trail_writer *writer, bool full, const str
     else
         log_info(EVENT_NO_SPACE, "trail %s has room again", writer->store.prefix);
     if (writer->store.counters != NULL)
-        counters_activity(writer->store.counters, "%s", full ? "waiting for disk space" : "");
+        counters_activity(writer->store.counters, "%s", full ? ACTIVITY_FULL_DISK : "");
 }
 
 bool trail_writer_step(struct trail_writer *writer) {
