@@ -84,6 +84,61 @@ def test_a_unique_column_serves_as_a_key(both_ways, source, target):
     assert "has no key" not in instance.sender.output()
 
 
+SPELLINGS = {
+    "collated": ("text COLLATE blind", "Bob", "bob"), "padded": ("bpchar", "a", "a "),
+    "span": ("interval", "1 day", "24:00:00"), "zero": ("float8", "0", "-0"),
+    "document": ("jsonb", "1.0", "1.00"), "list": ("numeric[]", "{1.0}", "{1.00}"),
+    "stretch": ("numrange", "[1.0,2)", "[1,2)"), "nick": ("nickname", "A", "a"),
+    "accented": ('citext COLLATE "und-x-icu"', "ÉA", "Éa"), "amount": ("price", "1.0", "1.00")}
+SPELT = """
+    CREATE EXTENSION citext; CREATE DOMAIN nickname citext;
+    CREATE DOMAIN quantity numeric; CREATE DOMAIN price quantity;
+    CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+""" + "".join(f"CREATE TABLE {table} (id {kind}, n int, v text, PRIMARY KEY (id, n));"
+              for table, (kind, _, _) in SPELLINGS.items())
+
+
+def test_of_two_spellings_of_a_key_the_later_stays(both_ways, source, target):
+    source.execute(SPELT)
+    instance = both_ways()
+
+    def on(database, statement):
+        for table, (_, one, other) in SPELLINGS.items():
+            database.execute(statement.format(t=table, one=f"'{one}'", other=f"'{other}'"))
+
+    on(source, "INSERT INTO {t} SELECT {one}, generate_series(3, 6), 'old'")
+    instance.wait()
+    instance.stop()
+    on(source, """INSERT INTO {t} VALUES ({one}, 1, 'A');
+                  UPDATE {t} SET id = {other}, v = 'A' WHERE n IN (3, 4)""")
+    on(target, """INSERT INTO {t} VALUES ({other}, 1, 'B'), ({other}, 2, 'B');
+                  UPDATE {t} SET v = 'B' WHERE n IN (4, 5); DELETE FROM {t} WHERE n = 6""")
+    on(source, "INSERT INTO {t} VALUES ({one}, 2, 'A')")
+    instance.start().wait()
+    for peer in source, target:
+        for table, (_, one, other) in SPELLINGS.items():
+            assert peer.rows(f"SELECT n, concat(id), v FROM {table} ORDER BY n") == [
+                (1, other, "B"), (2, one, "A"), (3, other, "A"), (4, one, "B"), (5, one, "B")]
+    for table in SPELLINGS:
+        assert {n for peer in (source, target) for n in peer.column(
+            "SELECT coalesce(local_row, remote_row) ->> 'n' FROM strait.conflicts"
+            " WHERE table_name ~ %s", table)} == {"1", "2", "4"}
+    on(target, "TRUNCATE {t}")
+    instance.wait()
+    assert_equal(source, target)
+
+
+def test_keys_that_their_type_hashes_alike_stay_apart(both_ways, source, target):
+    source.execute("CREATE TABLE t (id numeric[] PRIMARY KEY)")
+    instance = both_ways()
+    instance.stop()
+    source.execute("INSERT INTO t VALUES ('{1}'), ('{2.0}')")
+    target.execute("INSERT INTO t VALUES ('{-1}'), ('{2}')")
+    instance.start().wait()
+    for peer in source, target:
+        assert peer.column("SELECT id::text FROM t ORDER BY t.id") == ["{-1}", "{1}", "{2}"]
+
+
 def test_a_truncate_takes_only_the_rows_that_it_had_without_a_key(both_ways, source, target):
     source.execute("""CREATE TABLE log (v date);
                       INSERT INTO log VALUES ('2020-01-02'), (NULL), (NULL)""")

@@ -31,24 +31,24 @@ BEGIN
             WHERE wanted IS NULL OR name = ANY (wanted));
 END $$;
 
+-- Values as they arrive, in their types' own output. A cast to text would cut a char's trailing blanks.
 CREATE FUNCTION pg_temp.image_sql(names text[], alias text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN (SELECT 'ARRAY[' || string_agg(format('%s.%I::text', alias, name), ', ') || ']'
+    RETURN (SELECT 'ARRAY[' || string_agg(format('CASE WHEN num_nulls(%1$s.%2$I) = 0 THEN concat(%1$s.%2$I) END',
+                                                 alias, name), ', ') || ']'
             FROM unnest(names) AS name);
 END $$;
 
--- The key's columns, and the condition that `t` and `strait_row` agree on them.
-CREATE FUNCTION pg_temp.key_of(target oid, OUT names text[], OUT matches text)
+-- The key's columns, the loose ones among them, and the condition that `t` and `strait_row` have
+-- the same key.
+CREATE FUNCTION pg_temp.key_of(target oid, OUT names text[], OUT loose_names text[], OUT matches text)
 LANGUAGE plpgsql AS $$
 BEGIN
-    SELECT array_agg(a.attname::text),
-           string_agg(format('t.%1$I OPERATOR(%2$s.=) strait_row.%1$I', a.attname,
-                             c.opcnamespace::regnamespace), ' AND ')
-    INTO names, matches
-    FROM pg_index i, unnest(i.indkey[:i.indnkeyatts - 1], i.indclass::oid[]) AS k (number, class),
-         pg_attribute a, pg_opclass c
-    WHERE i.indexrelid = strait.key_index(target) AND a.attrelid = target AND a.attnum = k.number
-      AND c.oid = k.class;
+    SELECT array_agg(name), coalesce(array_agg(name) FILTER (WHERE loose), '{}'),
+           string_agg(format(concat('t.%1$I OPERATOR(%2$s.=) strait_row.%1$I', CASE WHEN loose
+                                    THEN ' AND ROW(t.%1$I)::text = ROW(strait_row.%1$I)::text' END),
+                             name, equality), ' AND ')
+    INTO names, loose_names, matches FROM strait.key_columns(target);
 END $$;
 
 -- A statement whose one parameter is an array of texts, through the table's sandbox if it has one.
@@ -174,6 +174,7 @@ DECLARE
     deleting text = format('DELETE FROM %s AS t USING %s WHERE %s', target, rows_sql, key.matches);
     inserting text;
     setting text;
+    misspelt boolean;
 BEGIN
     IF key.names IS NULL THEN
         RETURN;
@@ -203,7 +204,7 @@ BEGIN
                   string_agg(quote_ident(attname), ', '),
                   string_agg(format('strait_row.%I', attname), ', '), rows_sql),
            string_agg(format('%1$I = excluded.%1$I', attname), ', ')
-               FILTER (WHERE attidentity <> 'a' OR attname <> ALL (key.names))
+               FILTER (WHERE (attidentity <> 'a' OR attname <> ALL (key.names)) AND attname <> ALL (key.loose_names))
     INTO inserting, setting
     FROM pg_attribute WHERE attrelid = target AND attname = ANY (names) AND attgenerated = '';
 
@@ -212,8 +213,15 @@ BEGIN
         PERFORM pg_temp.write(target, false, format('%s ON CONFLICT (%s) DO %s', inserting,
             (SELECT string_agg(quote_ident(name), ', ') FROM unnest(key.names) AS name),
             coalesce('UPDATE SET ' || setting, 'NOTHING')), sandbox);
-    EXCEPTION WHEN unique_violation OR exclusion_violation OR generated_always THEN
-        -- Rows have traded or share values of another unique index, or a column cannot be updated.
+        -- A row under another spelling has kept it. Looking before the write would race the application.
+        IF key.loose_names <> '{}' THEN
+            EXECUTE format('SELECT true FROM (SELECT %s FROM pg_temp.contests WHERE relation = $1 AND won AND NOT gone)
+                            AS strait_row WHERE NOT EXISTS (SELECT FROM ONLY %s AS t WHERE %s OFFSET 0) LIMIT 1',
+                           keys_sql, target, key.matches) INTO misspelt USING target;
+            IF misspelt THEN RAISE unique_violation; END IF;
+        END IF;
+    EXCEPTION WHEN unique_violation OR exclusion_violation OR cardinality_violation OR generated_always THEN
+        -- Rows have traded or share values of a unique index, or a column cannot be updated.
         PERFORM pg_temp.write(target, false, deleting, sandbox);
         -- The application may add one more collision meanwhile.
         FOR attempt IN 1..5 LOOP

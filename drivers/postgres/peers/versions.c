@@ -55,7 +55,7 @@ static const char undoing_sql[] =
 static const char dropping_sql[] =
     "DROP FUNCTION strait.stamp_all, strait.held, strait.hold_definitions CASCADE;"
     "DROP FUNCTION strait.key_index, strait.other_indexes, strait.key_hash, strait.key_sql, strait.refuse,"
-    "  strait.numbered, strait.stride, strait.strays, strait.share_sequences,"
+    "  strait.key_columns, strait.numbered, strait.stride, strait.strays, strait.share_sequences,"
     "  strait.bequeath_strides, strait.inherit_strides, strait.restore_sequence,"
     "  strait.attach, strait.is_armed, strait.is_held, strait.hold, strait.stamp_sql,"
     "  strait.key_definition, strait.stamper_sql, strait.has_stamper, strait.watch;"

@@ -51,8 +51,34 @@ BEGIN
             ORDER BY indisprimary DESC, indkey::int2[] LIMIT 1);
 END $$;
 
--- The others in which rows can collide. Finding the rows takes the values that arrive, and must not
--- run an ordinary user's code with a Replicat's privileges.
+-- A key is named by its text, after `normal_sql` has been applied to each column. A column is `loose`
+-- unless equal values are known to give the same text. Each spelling is then a key of its own, and
+-- two of them collide as rows do in a second unique index. The types' own hashes would not do as
+-- names: they give 1 and -1 the same one, and a collation's change with its library.
+CREATE FUNCTION strait.key_columns(target oid)
+RETURNS TABLE (place bigint, name text, type oid, equality regnamespace, loose boolean, normal_sql text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key oid = strait.key_index(target);
+BEGIN
+    RETURN QUERY
+    SELECT k.place, a.attname::text, a.atttypid, c.opcnamespace::regnamespace, known.sql IS NULL,
+           coalesce(known.sql, '%s')
+    FROM pg_index i, unnest(i.indkey[:i.indnkeyatts - 1], i.indclass::oid[], i.indcollation::oid[])
+                     WITH ORDINALITY AS k (number, class, collation_oid, place),
+         pg_attribute a, pg_opclass c, LATERAL (SELECT CASE
+             WHEN EXISTS (SELECT FROM pg_collation WHERE oid IN (k.collation_oid, a.attcollation)
+                             AND NOT collisdeterministic) THEN NULL
+             WHEN c.opcname = 'citext_ops' THEN 'lower(%s::text COLLATE "default")'
+             WHEN c.opcnamespace <> 'pg_catalog'::regnamespace THEN NULL
+             WHEN c.opcintype = 'numeric'::regtype THEN 'trim_scale(%s)'
+             WHEN c.opcintype = ANY ('{bool,int2,int4,int8,text,bytea,uuid,date,time,timestamp,
+                                       timestamptz,anyenum}'::regtype[]) THEN '%s' END) AS known (sql)
+    WHERE i.indexrelid = key AND a.attrelid = target AND a.attnum = k.number AND c.oid = k.class;
+END $$;
+
+-- The indexes in which rows with different keys can collide. Finding the rows takes the values that
+-- arrive, and must not run an ordinary user's code with a Replicat's privileges.
 CREATE FUNCTION strait.other_indexes(target oid, OUT index regclass, OUT resolvable boolean)
 RETURNS SETOF record LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT indexrelid, NOT EXISTS (
@@ -65,7 +91,7 @@ RETURNS SETOF record LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp A
         JOIN pg_roles r ON r.oid = coalesce(proowner, oprowner) AND NOT rolsuper AND rolname <> current_user
         WHERE (classid, objid) = ('pg_class'::regclass, indexrelid))
     FROM pg_index WHERE indrelid = target AND (indisunique OR indisexclusion) AND indimmediate
-     AND indexrelid <> strait.key_index(target)
+     AND (indexrelid <> strait.key_index(target) OR EXISTS (SELECT FROM strait.key_columns(target) WHERE loose))
 $$;
 
 -- For a key whose text depends on the session's settings.
@@ -80,22 +106,14 @@ END $$;
 -- SQL for the hash of the key of a row; NULL if the table has none.
 CREATE FUNCTION strait.key_sql(target oid, row_sql text = '(strait_row)') RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    key oid = strait.key_index(target);
 BEGIN
     RETURN (
         SELECT format(
             CASE WHEN bool_and(t.typcategory IN ('B', 'E', 'S') OR ARRAY[t.oid, t.typbasetype] &&
                                '{int2,int4,int8,numeric,uuid}'::regtype[]::oid[])
                  THEN 'md5(ROW(%s)::text)::uuid' ELSE 'strait.key_hash(ROW(%s))' END,
-            string_agg(format(CASE
-                    WHEN 'numeric'::regtype IN (t.oid, t.typbasetype) THEN 'trim_scale(%s)'
-                    WHEN t.typname = 'citext' THEN 'lower(%s::text)' ELSE '%s' END,
-                format('%s.%I', row_sql, a.attname)), ', ' ORDER BY k.place))
-        FROM pg_index i, unnest(i.indkey[:i.indnkeyatts - 1]) WITH ORDINALITY AS k (number, place),
-             pg_attribute a, pg_type t
-        WHERE i.indexrelid = key AND a.attrelid = target AND a.attnum = k.number
-          AND t.oid = a.atttypid
+            string_agg(format(k.normal_sql, format('%s.%I', row_sql, k.name)), ', ' ORDER BY k.place))
+        FROM strait.key_columns(target) k JOIN pg_type t ON t.oid = k.type
         HAVING count(*) > 0);
 END $$;
 
