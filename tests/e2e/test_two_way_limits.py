@@ -6,6 +6,7 @@ import psycopg
 
 from tests.rig.compare import assert_equal
 from tests.rig.faults import hold_group
+from tests.rig.shell import Shell
 from tests.rig.waiting import wait_until
 
 USERS = """
@@ -70,6 +71,37 @@ def test_three_peers_that_trade_unique_values_converge(both_ways, new_database, 
     for peer in peers[1:]:
         assert_equal(source, peer)
     assert any(peer.column(EVICTED) for peer in peers) and "ERROR" not in instance.sender.events()
+
+
+def test_rows_that_arrive_together_may_collide(both_ways, new_database, source, target):
+    source.execute(f"{USERS}; CREATE TABLE spans (id interval PRIMARY KEY)")
+    late = new_database("target")
+    instance = both_ways(late)
+    Shell(instance.sender)("STOP rstrait13\nSTOP rstrait23")
+
+    def contents(peer):
+        return peer.rows("TABLE users ORDER BY id"), peer.column("SELECT id::text FROM spans")
+
+    # Each of the two frees the values that the other then uses again.
+    for peer, change in [
+        (source, "INSERT INTO users VALUES (1, 'x', NULL), (2, NULL, '[1,5)');"
+                 "INSERT INTO spans VALUES ('1 day')"),
+        (target, "DELETE FROM users WHERE id = 1; UPDATE users SET seat = NULL; DELETE FROM spans;"
+                 "INSERT INTO users VALUES (3, 'y')"),
+        (source, "DELETE FROM users WHERE id = 3; INSERT INTO spans VALUES ('24:00:00');"
+                 "INSERT INTO users VALUES (4, 'X', NULL), (5, NULL, '[4,9)')"),
+        (target, "INSERT INTO users VALUES (6, 'y')"),
+    ]:
+        peer.execute(change)
+        wait_until(lambda: contents(source) == contents(target), "the two to converge")
+    expected = contents(source)
+    assert [row[0] for row in expected[0]] == [2, 4, 5, 6]
+    Shell(instance.sender)("START rstrait13")
+    wait_until(lambda: late.column("SELECT id FROM users ORDER BY id") == [4, 5], "the later rows")
+    Shell(instance.sender)("START rstrait23")
+    instance.wait()
+    assert contents(source) == contents(target) == contents(late) == expected
+    assert "ERROR" not in instance.sender.events()
 
 
 def test_a_unique_column_serves_as_a_key(both_ways, source, target):

@@ -223,9 +223,11 @@ BEGIN
     EXCEPTION WHEN unique_violation OR exclusion_violation OR cardinality_violation OR generated_always THEN
         -- Rows have traded or share values of a unique index, or a column cannot be updated.
         PERFORM pg_temp.write(target, false, deleting, sandbox);
-        -- The application may add one more collision meanwhile.
+        -- The application may add one more collision meanwhile. Winners collide with each other
+        -- where a third peer's change to one of them is still to come. That is rare, and no index
+        -- finds it, so it is looked for only once an attempt has failed.
         FOR attempt IN 1..5 LOOP
-            PERFORM pg_temp.evict(target, names, types), pg_temp.write(target, true, deleting, sandbox);
+            PERFORM pg_temp.evict(target, names, types, attempt > 1), pg_temp.write(target, true, deleting, sandbox);
             BEGIN
                 PERFORM pg_temp.write(target, false, inserting, sandbox);
                 EXIT;

@@ -57,16 +57,20 @@ BEGIN
     END IF;
 END $$;
 
--- A query for the rows here that the winners' new rows collide with in an index.
+-- A query for the rows that the winners' new rows collide with in an index: those here and, if $2,
+-- each other.
 CREATE FUNCTION pg_temp.collisions_sql(target regclass, index oid, names text[], types text[])
 RETURNS text LANGUAGE sql AS $$
     SELECT format($sql$
-        SELECT here.key AS local_key, here.image AS local_image, c.key, c.image
-        FROM pg_temp.contests c,
-             LATERAL (SELECT %2$s FROM (SELECT %4$s) AS strait_row WHERE %3$s OFFSET 0) AS new,
-             LATERAL (SELECT * FROM (SELECT %5$s AS key, %6$s AS image, %2$s FROM ONLY %1$s AS strait_row
-                                     WHERE %3$s) AS old WHERE %7$s FOR UPDATE) AS here
-        WHERE c.relation = $1 AND c.won AND NOT c.gone
+        WITH arrived AS MATERIALIZED (
+            SELECT c.key, c.image, parts.* FROM pg_temp.contests c,
+                   LATERAL (SELECT %2$s FROM (SELECT %4$s) AS strait_row WHERE %3$s OFFSET 0) AS parts
+            WHERE c.relation = $1 AND c.won AND NOT c.gone)
+        SELECT here.key, here.image, new.key, new.image FROM arrived AS new,
+               LATERAL (SELECT * FROM (SELECT %5$s AS key, %6$s AS image, %2$s FROM ONLY %1$s AS strait_row
+                                       WHERE %3$s) AS old WHERE %7$s FOR UPDATE) AS here
+        UNION ALL SELECT old.key, old.image, new.key, new.image FROM arrived AS old, arrived AS new
+        WHERE $2 AND old.key < new.key AND %7$s
     $sql$, target,
         string_agg(format('(%s)%s AS part_%s', pg_get_indexdef(index, place::int, false),
                           ' COLLATE ' || nullif(k.collation_oid, 0)::regcollation, place), ', '),
@@ -86,31 +90,39 @@ RETURNS text LANGUAGE sql AS $$
     WHERE i.indexrelid = index
 $$;
 
+-- The same for every index that can be resolved.
+CREATE FUNCTION pg_temp.collisions(target regclass, names text[], types text[], mutual boolean)
+RETURNS TABLE (local_key uuid, local_image text[], key uuid, image text[])
+LANGUAGE plpgsql SET enable_hashjoin = on SET enable_nestloop = off SET jit = off AS $$
+DECLARE
+    query text;
+BEGIN
+    FOR query IN SELECT pg_temp.collisions_sql(target, index, names, types)
+                 FROM strait.other_indexes(target) WHERE resolvable
+    LOOP
+        RETURN QUERY EXECUTE query USING target, mutual;
+    END LOOP;
+END $$;
+
 -- Of two rows that cannot stand side by side, the one that was changed earlier becomes a delete
 -- among the winners. The winners' old rows are gone already.
-CREATE FUNCTION pg_temp.evict(target regclass, names text[], types text[]) RETURNS void
+CREATE FUNCTION pg_temp.evict(target regclass, names text[], types text[], mutual boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    collisions text = (SELECT string_agg('(' || pg_temp.collisions_sql(target, index, names, types) || ')', ' UNION ')
-                       FROM strait.other_indexes(target) WHERE resolvable);
     loser record;
 BEGIN
-    IF collisions IS NULL THEN
-        RETURN;
-    END IF;
-    FOR loser IN EXECUTE format($sql$
+    FOR loser IN
         WITH pairs AS MATERIALIZED (
             SELECT p.*, theirs.stamp, theirs.node, ours.stamp AS local_stamp,
                    bool_or((coalesce(ours.stamp, '-infinity'), ours.node, p.local_key) >
                            (coalesce(theirs.stamp, '-infinity'), theirs.node, p.key) IS TRUE)
                        OVER (PARTITION BY p.key) AS lost
-            FROM (%s) AS p
-            LEFT JOIN strait.versions ours ON (ours.relation, ours.key) = ($1, p.local_key)
-            LEFT JOIN strait.versions theirs ON (theirs.relation, theirs.key) = ($1, p.key))
+            FROM pg_temp.collisions(target, names, types, mutual) AS p
+            LEFT JOIN strait.versions ours ON (ours.relation, ours.key) = (target, p.local_key)
+            LEFT JOIN strait.versions theirs ON (theirs.relation, theirs.key) = (target, p.key))
         SELECT DISTINCT ON (1) CASE WHEN lost THEN key ELSE local_key END AS loser_key,
                CASE WHEN lost THEN image ELSE local_image END AS loser_image, *
         FROM pairs
-    $sql$, collisions) USING target
     LOOP
         DELETE FROM pg_temp.contests WHERE relation = target AND key = loser.loser_key;
         INSERT INTO pg_temp.contests (relation, key, gone, image, won)
