@@ -3,6 +3,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
+import pytest
 
 from tests.rig.compare import assert_equal
 from tests.rig.faults import hold_group
@@ -201,6 +202,20 @@ def test_what_cannot_be_resolved_is_named_and_its_remedy_works(both_ways, source
     instance.start().wait()
     assert_equal(source, target)
     assert source.column("TABLE log ORDER BY v") == ["new", "old"]
+
+
+def test_a_key_freed_since_the_snapshot_takes_a_retry(both_ways, source, target):
+    source.execute("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'old')")
+    instance = both_ways()
+    begin, insert = "BEGIN ISOLATION LEVEL REPEATABLE READ", "INSERT INTO t VALUES (1, 'new')"
+    with source.connect() as session:
+        session.execute(f"{begin}; TABLE t")
+        source.execute("DELETE FROM t")
+        with pytest.raises(psycopg.errors.SerializationFailure):
+            session.execute(insert)
+        session.execute(f"ROLLBACK; {begin}; {insert}; COMMIT")
+    instance.wait()
+    assert target.rows("TABLE t") == [(1, "new")]
 
 
 def test_a_reload_keeps_what_other_peers_have_written(both_ways, source, target):
