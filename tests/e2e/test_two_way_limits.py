@@ -7,6 +7,7 @@ import pytest
 
 from tests.rig.compare import assert_equal
 from tests.rig.faults import hold_group
+from tests.rig.postgres import installations, major_version
 from tests.rig.shell import Shell
 from tests.rig.waiting import wait_until
 
@@ -159,6 +160,22 @@ def test_of_two_spellings_of_a_key_the_later_stays(both_ways, source, target):
     on(target, "TRUNCATE {t}")
     instance.wait()
     assert_equal(source, target)
+
+
+def test_two_spellings_of_a_generated_key_stop_the_replicats(new_peers, new_database):
+    programs = max(installations(), key=major_version)
+    if major_version(programs) < 18:
+        pytest.skip("needs PostgreSQL 18")
+    source, target = new_database("source", programs), new_database("target", programs)
+    source.execute("CREATE TABLE t (x real, id real GENERATED ALWAYS AS (x) STORED PRIMARY KEY)")
+    instance = new_peers(source, target).start()
+    instance.wait()
+    assert "unique index public.t_pkey" in instance.sender.events()
+    instance.stop()
+    source.execute("INSERT INTO t VALUES ('0')")
+    target.execute("INSERT INTO t VALUES ('-0')")
+    assert '"t_pkey"' in instance.start().sender.run("wait", check=False).stderr
+    assert [peer.value("SELECT id::text FROM t") for peer in (source, target)] == ["0", "-0"]
 
 
 def test_keys_that_their_type_hashes_alike_stay_apart(both_ways, source, target):

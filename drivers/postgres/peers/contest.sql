@@ -39,16 +39,20 @@ BEGIN
             FROM unnest(names) AS name);
 END $$;
 
+-- The condition that `t` and `other` spell some columns alike.
+CREATE FUNCTION pg_temp.spelt_alike_sql(names text[], other text) RETURNS text LANGUAGE sql AS $$
+    SELECT coalesce(pg_temp.image_sql(names, 't') || ' COLLATE "C" = ' || pg_temp.image_sql(names, other), 'true')
+$$;
+
 -- The key's columns, the loose ones among them, and the condition that `t` and `strait_row` have
 -- the same key.
 CREATE FUNCTION pg_temp.key_of(target oid, OUT names text[], OUT loose_names text[], OUT matches text)
 LANGUAGE plpgsql AS $$
 BEGIN
-    SELECT array_agg(name), coalesce(array_agg(name) FILTER (WHERE loose), '{}'),
-           string_agg(format(concat('t.%1$I OPERATOR(%2$s.=) strait_row.%1$I', CASE WHEN loose
-                                    THEN ' AND ROW(t.%1$I)::text = ROW(strait_row.%1$I)::text' END),
-                             name, equality), ' AND ')
+    SELECT array_agg(name), array_agg(name) FILTER (WHERE loose),
+           string_agg(format('t.%1$I OPERATOR(%2$s.=) strait_row.%1$I', name, equality), ' AND ')
     INTO names, loose_names, matches FROM strait.key_columns(target);
+    matches = matches || ' AND ' || pg_temp.spelt_alike_sql(loose_names, 'strait_row');
 END $$;
 
 -- A statement whose one parameter is an array of texts, through the table's sandbox if it has one.
@@ -200,11 +204,11 @@ BEGIN
     $sql$, pg_temp.image_sql(names, 't'), pg_temp.typed_sql(names, types, 'c.image', key.names),
     target, key.matches) USING target, names;
 
-    SELECT format('INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s', target,
+    SELECT format('INSERT INTO %s AS t (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s', target,
                   string_agg(quote_ident(attname), ', '),
                   string_agg(format('strait_row.%I', attname), ', '), rows_sql),
            string_agg(format('%1$I = excluded.%1$I', attname), ', ')
-               FILTER (WHERE (attidentity <> 'a' OR attname <> ALL (key.names)) AND attname <> ALL (key.loose_names))
+               FILTER (WHERE attidentity <> 'a' OR attname <> ALL (key.names))
     INTO inserting, setting
     FROM pg_attribute WHERE attrelid = target AND attname = ANY (names) AND attgenerated = '';
 
@@ -212,9 +216,10 @@ BEGIN
     BEGIN
         PERFORM pg_temp.write(target, false, format('%s ON CONFLICT (%s) DO %s', inserting,
             (SELECT string_agg(quote_ident(name), ', ') FROM unnest(key.names) AS name),
-            coalesce('UPDATE SET ' || setting, 'NOTHING')), sandbox);
-        -- A row under another spelling has kept it. Looking before the write would race the application.
-        IF key.loose_names <> '{}' THEN
+            coalesce('UPDATE SET ' || setting || ' WHERE ' || pg_temp.spelt_alike_sql(key.loose_names, 'excluded'),
+                     'NOTHING')), sandbox);
+        -- That leaves alone a row with another spelling. Looking before the write would race the application.
+        IF key.loose_names IS NOT NULL THEN
             EXECUTE format('SELECT true FROM (SELECT %s FROM pg_temp.contests WHERE relation = $1 AND won AND NOT gone)
                             AS strait_row WHERE NOT EXISTS (SELECT FROM ONLY %s AS t WHERE %s OFFSET 0) LIMIT 1',
                            keys_sql, target, key.matches) INTO misspelt USING target;
