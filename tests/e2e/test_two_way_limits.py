@@ -118,6 +118,15 @@ def test_a_unique_column_serves_as_a_key(both_ways, source, target):
     assert "has no key" not in instance.sender.output()
 
 
+def test_a_domain_over_an_enum_serves_as_a_key(both_ways, source, target):
+    source.execute("""CREATE TYPE mood AS ENUM ('glad'); CREATE DOMAIN temper mood;
+                      CREATE TABLE t (id temper PRIMARY KEY)""")
+    instance = both_ways()
+    source.execute("INSERT INTO t VALUES ('glad')")
+    instance.wait()
+    assert target.column("TABLE t") == ["glad"]
+
+
 SPELLINGS = {
     "collated": ("text COLLATE blind", "Bob", "bob"), "padded": ("bpchar", "a", "a "),
     "span": ("interval", "1 day", "24:00:00"), "zero": ("float8", "0", "-0"),

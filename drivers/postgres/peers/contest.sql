@@ -45,13 +45,15 @@ CREATE FUNCTION pg_temp.spelt_alike_sql(names text[], other text) RETURNS text L
 $$;
 
 -- The key's columns, the loose ones among them, and the condition that `t` and `strait_row` have
--- the same key.
-CREATE FUNCTION pg_temp.key_of(target oid, OUT names text[], OUT loose_names text[], OUT matches text)
+-- the same key. A domain over an enum has no = of its own.
+CREATE FUNCTION pg_temp.key_of(target oid, columns text[], types text[],
+                               OUT names text[], OUT loose_names text[], OUT matches text)
 LANGUAGE plpgsql AS $$
 BEGIN
     SELECT array_agg(name), array_agg(name) FILTER (WHERE loose),
-           string_agg(format('t.%1$I OPERATOR(%2$s.=) strait_row.%1$I', name, equality), ' AND ')
-    INTO names, loose_names, matches FROM strait.key_columns(target);
+           string_agg(format('t.%1$I%3$s OPERATOR(%2$s.=) strait_row.%1$I', name, equality,
+                             CASE WHEN typcategory = 'E' THEN '::' || types[array_position(columns, name)] END), ' AND ')
+    INTO names, loose_names, matches FROM strait.key_columns(target) k JOIN pg_type ON oid = k.type;
     matches = matches || ' AND ' || pg_temp.spelt_alike_sql(loose_names, 'strait_row');
 END $$;
 
@@ -171,7 +173,7 @@ CREATE FUNCTION pg_temp.decide(target regclass, names text[], types text[], sand
 RETURNS void LANGUAGE plpgsql SET lock_timeout = '50ms' SET enable_hashjoin = off
 SET enable_nestloop = on AS $$
 DECLARE
-    key record = pg_temp.key_of(target);
+    key record = pg_temp.key_of(target, names, types);
     keys_sql text = pg_temp.typed_sql(names, types, 'image', key.names);
     rows_sql text = format('(SELECT %s FROM (SELECT unnest($1)::text[]) AS i (image)) AS strait_row',
                            pg_temp.typed_sql(names, types, 'image'));
