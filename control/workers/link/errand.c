@@ -1,9 +1,11 @@
 #include "control/workers/link/errand.h"
 
+#include "dataplane/base/clock.h"
 #include "dataplane/base/memory.h"
 #include "dataplane/base/stop.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 struct errand {
     struct errands *errands;
@@ -49,6 +51,12 @@ bool errand_is_over(struct errand **errand) {
     free(*errand);
     *errand = NULL;
     return true;
+}
+
+bool errands_await(struct errands *errands) {
+    for (int64_t end = clock_steady() + SECOND; errands->running > 0 && clock_steady() < end;)
+        usleep(MILLISECOND);
+    return errands->running == 0;
 }
 
 void errand_abandon(struct errand *errand, errand_work *discard) {

@@ -20,5 +20,7 @@ typedef void errand_work(void *context);
 struct errand *errand_start(struct errands *errands, errand_work *work, void *context);
 /* True if `*errand` is NULL or has ended; it is then freed and set to NULL. */
 bool errand_is_over(struct errand **errand);
+/* Gives the threads a moment to end. False if one is still blocked, and so still uses `errands`. */
+bool errands_await(struct errands *errands);
 /* Stops waiting for it. `discard` gets the context, now or on the errand's thread. */
 void errand_abandon(struct errand *errand, errand_work *discard);

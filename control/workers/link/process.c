@@ -203,7 +203,7 @@ static void release(struct process *process) {
     keys_close(link->keys);
     config_free(process->config);
     waiter_free(&process->waiter);
-    if (link->errands.running > 0)
+    if (!errands_await(&link->errands))
         return;
     close(link->errands.bell);
     home_close(link->home);
