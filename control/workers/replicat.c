@@ -27,6 +27,7 @@ struct replicat {
     struct verify_desk *desk;
 
     bool checked;
+    bool starved;         /* its trail has failed, and has given nothing since */
     struct mark recorded; /* in the home, for purging */
     int64_t recorded_at;
     atomic_bool refused; /* the checks before a first load have failed, with `refusal` */
@@ -107,12 +108,18 @@ static bool rest(struct replicat *replicat, struct trail_feed *feed, struct erro
 
 static bool ask_for_repair(struct replicat *replicat, const struct mark *at, struct error *error) {
     struct worker *worker = replicat->worker;
+    replicat->starved = true;
     return home_ask_for_repair(worker->home, worker->group.input, at->trail.file, error);
 }
 
 static bool step(struct replicat *replicat, struct trail_feed *feed, struct error *error) {
     struct record record;
-    switch (trail_feed_next(feed, &record, error)) {
+    enum feed_step next = trail_feed_next(feed, &record, error);
+    if (replicat->starved && next != FEED_FAILED) {
+        replicat->starved = false;
+        worker_running(replicat->worker);
+    }
+    switch (next) {
     case FEED_RECORD:
         return delivery_give(replicat->delivery, feed, &record, error);
     case FEED_MARK:
@@ -196,7 +203,8 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
     if (replicat->apply == NULL)
         return false;
     delivery_attach(replicat->delivery, replicat->apply);
-    worker_running(worker);
+    if (!replicat->starved)
+        worker_running(worker);
     bool stopped;
     while (!(stopped = apply_trail(replicat, error)) && delivery_rewind(replicat->delivery, error))
         continue;
