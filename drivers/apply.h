@@ -62,6 +62,12 @@ struct apply_driver {
      * to be applied: the target has it by another path. NULL where there are no other paths. */
     bool (*admit)(struct apply *apply, const struct transaction *transaction, bool *echo,
                   struct error *error);
+    /* These take a NOTE_AFTER in place of `add`, and are NULL where there are no other paths.
+     * `is_early` says whether the target still lacks what it names. `await`, between transactions,
+     * commits all that has been given, and waits until the target has that. */
+    bool (*is_early)(struct apply *apply, const struct record *note, bool *early,
+                     struct error *error);
+    bool (*await)(struct apply *apply, const struct record *note, struct error *error);
     /* `spans`: the transaction may be large, or be abandoned. */
     bool (*begin)(struct apply *apply, const struct transaction *transaction, bool spans,
                   struct error *error);

@@ -124,6 +124,7 @@ void delivery_free(struct delivery *delivery) {
     free(delivery->discarded);
     free(delivery->sources);
     buffer_free(&delivery->path);
+    arena_free(&delivery->deferral.arena);
     free(delivery);
 }
 
@@ -176,14 +177,45 @@ static bool admit(struct delivery *delivery, const struct transaction *transacti
 }
 
 static bool is_wanted(const struct delivery *delivery, const struct record *note) {
+    bool for_peers = note_is(note, NOTE_STAMP) || note_is(note, NOTE_AFTER);
     return !note_is(note, NOTE_SOURCE) &&
-           (delivery->worker->endpoint.peering.latest_wins || !note_is(note, NOTE_STAMP));
+           (delivery->worker->endpoint.peering.latest_wins || !for_peers);
+}
+
+/* To wait in mid-transaction would keep locks, and earlier transactions, from the Replicat that is
+ * waited for. So the trail is read again, and the wait comes before the transaction. */
+static bool defer_if_early(struct delivery *delivery, const struct transaction *transaction,
+                           const struct record *note, struct error *error) {
+    struct deferral *deferral = &delivery->deferral;
+    bool early = false;
+    if (delivery->driver->is_early != NULL &&
+        !delivery->driver->is_early(delivery->apply, note, &early, error))
+        return false;
+    if (!early)
+        return true;
+    arena_reset(&deferral->arena);
+    deferral->note = record_copy(&deferral->arena, note);
+    deferral->note.text = NOTE_AFTER;
+    deferral->position = transaction->position;
+    deferral->pending = deferral->restarts = true;
+    return error_set(error, ERROR_TRANSIENT, "a transaction has come before another peer's");
+}
+
+static bool await_if_deferred(struct delivery *delivery, const struct transaction *transaction,
+                              struct error *error) {
+    struct deferral *deferral = &delivery->deferral;
+    if (!deferral->pending || transaction->xid == 0 ||
+        source_position_compare(transaction->position, deferral->position) != 0)
+        return true;
+    deferral->pending = false;
+    return delivery_pause(delivery, error) &&
+           delivery->driver->await(delivery->apply, &deferral->note, error);
 }
 
 static bool begin(struct delivery *delivery, struct trail_feed *feed, struct error *error) {
     const struct apply_driver *driver = delivery->driver;
     const struct transaction *transaction = trail_feed_transaction(feed);
-    if (!admit(delivery, transaction, error))
+    if (!admit(delivery, transaction, error) || !await_if_deferred(delivery, transaction, error))
         return false;
     delivery->splitter.watching = false;
     if (delivery->echo)
@@ -225,6 +257,8 @@ bool delivery_give(struct delivery *delivery, struct trail_feed *feed, const str
         return delivery_reach(delivery, trail_feed_mark(feed), error);
     if (skipped || delivery->echo)
         return true;
+    if (note_is(record, NOTE_AFTER))
+        return defer_if_early(delivery, trail_feed_transaction(feed), record, error);
     return delivery->guard != NULL ? guard_add(delivery->guard, record, error)
                                    : mapper_map(delivery->mapper, record, error);
 }
@@ -254,6 +288,10 @@ bool delivery_abandon(struct delivery *delivery, struct error *error) {
 bool delivery_rewind(struct delivery *delivery, struct error *error) {
     /* A new mapper also creates again the tables that the rollback takes away. */
     delivery_attach(delivery, delivery->apply);
+    if (delivery->deferral.restarts) {
+        delivery->deferral.restarts = false;
+        return delivery->driver->restart(delivery->apply, error);
+    }
     return delivery->guard != NULL ? guard_rewind(delivery->guard, error)
                                    : delivery->driver->rewind(delivery->apply, error);
 }

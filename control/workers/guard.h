@@ -5,6 +5,15 @@
 #include "control/workers/splitter.h"
 #include "dataplane/flow/discard.h"
 
+/* A transaction that has come too early for one of its notes. */
+struct deferral {
+    bool pending;  /* it has yet to be met again */
+    bool restarts; /* it is why the last call failed */
+    struct source_position position;
+    struct record note;
+    struct arena arena; /* holds the note */
+};
+
 struct delivery {
     struct worker *worker;
     struct catalog *catalog;
@@ -15,6 +24,7 @@ struct delivery {
     struct buffer path;  /* the origin and source that were last admitted; empty if none was */
     bool echo;           /* that path's transactions are left out */
     const struct mapping *mapping; /* of the record that the driver is given; or NULL */
+    struct deferral deferral;
     struct splitter splitter;
     struct discards discards;
     struct trail_position position; /* of the transaction being mapped */

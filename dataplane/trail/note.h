@@ -16,6 +16,8 @@
 
 /* The time and node of a change, for LATESTWINS. It follows the statement's changes. */
 #define NOTE_STAMP "stamp"
+/* Its transaction and those that follow come after a position in another peer's log. */
+#define NOTE_AFTER "after"
 /* Begins a trail that has no load, so that the target learns its source before any change. */
 #define NOTE_SOURCE "source"
 /* The load with that id is void, because the DDL that follows changes or drops its table. */

@@ -1,7 +1,7 @@
 #include "drivers/postgres/apply/ledger.h"
 
 #include "drivers/postgres/identity.h"
-#include "drivers/postgres/peers/origin.h"
+#include "drivers/postgres/lsn.h"
 #include "drivers/postgres/peers/versions.h"
 #include "drivers/postgres/sql.h"
 
@@ -13,7 +13,7 @@ static const char definition[] =
     "  file bigint NOT NULL DEFAULT 0, frame_offset bigint NOT NULL DEFAULT 0,"
     "  frame_index bigint NOT NULL DEFAULT 0, source_position text NOT NULL DEFAULT '',"
     "  source_time bigint NOT NULL DEFAULT 0, encoding text NOT NULL DEFAULT 'UTF8',"
-    "  portion text NOT NULL DEFAULT '');"
+    "  portion text NOT NULL DEFAULT '', source_hop text, passed text);"
     "CREATE TABLE strait.loads ("
     "  number bigint GENERATED ALWAYS AS IDENTITY UNIQUE, owner text, schema_name text,"
     "  table_name text, state text NOT NULL, staged boolean NOT NULL, bytes bigint NOT NULL,"
@@ -37,7 +37,9 @@ static const char definition[] =
 static const char save_sql[] =
     "UPDATE strait.checkpoints SET trail = $2::text::bigint, epoch = $3::text::bigint,"
     "  file = $4::text::bigint, frame_offset = $5::text::bigint, frame_index = $6::text::bigint,"
-    "  source_position = $7, source_time = $8::text::bigint, encoding = $9, portion = $10"
+    "  source_position = $7, source_time = $8::text::bigint, encoding = $9, portion = $10,"
+    "  source_hop = coalesce(nullif($11, ''), source_hop),"
+    "  passed = coalesce(nullif($12, ''), passed)"
     " WHERE owner = $1";
 
 /* See plan_for in commands.c. */
@@ -118,8 +120,8 @@ static PGresult *read_row(struct ledger *ledger, struct connection *connection,
     return row;
 }
 
-bool ledger_reread_portion(struct ledger *ledger, struct connection *connection,
-                           struct error *error) {
+bool ledger_roll_back(struct ledger *ledger, struct connection *connection, struct error *error) {
+    ledger->hop.text[0] = ledger->passed.text[0] = '\0';
     return ledger->portion.changes == 0 || result_discard(read_row(ledger, connection, error));
 }
 
@@ -164,6 +166,15 @@ bool ledger_install(struct ledger *ledger, struct connection *connection, struct
     return ledger->installed || error_wrap(error, "cannot set up the schema strait on the target");
 }
 
+/* Inside a frame a mark has its last commit's position, and at the end the one after it. */
+void ledger_pass(struct ledger *ledger, const char *path, uint64_t xid, const struct mark *end) {
+    const char *comma = strrchr(path, ',');
+    text_format(ledger->hop.text, sizeof ledger->hop.text, "%s", comma != NULL ? comma + 1 : path);
+    if (xid != 0)
+        ledger->passed =
+            source_position_format(lsn_position(lsn_of(end->source) + (end->trail.index > 0)));
+}
+
 void ledger_save(struct ledger *ledger, struct script *script, const struct mark *mark) {
     struct number_text numbers[] = {
         number_text((int64_t)mark->trail.identity),
@@ -181,6 +192,7 @@ void ledger_save(struct ledger *ledger, struct script *script, const struct mark
         value_of_text(numbers[3].text),    value_of_text(numbers[4].text),
         value_of_text(source.text),        value_of_text(numbers[5].text),
         value_of_text(ledger->encoding),   value_of_text(portion.text),
+        value_of_text(ledger->hop.text),   value_of_text(ledger->passed.text),
     };
     script_add_prepared(script, "checkpoint", save_sql, values, COUNT_OF(values))->rows = 1;
     checkpoint_table_save(&ledger->copy, script, mark);

@@ -23,10 +23,10 @@ bool apply_open_intake(struct apply *apply, struct error *error) {
 }
 
 static bool roll_back(struct apply *apply, struct error *error) {
-    apply->inside = apply->spans = false;
+    apply->inside = apply->spans = apply->redefines = false;
     apply->point[0] = '\0';
     return batch_roll_back(apply->batch, error) &&
-           ledger_reread_portion(&apply->ledger, apply->connection, error) &&
+           ledger_roll_back(&apply->ledger, apply->connection, error) &&
            apply_open_intake(apply, error);
 }
 

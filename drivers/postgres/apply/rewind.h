@@ -20,6 +20,7 @@ struct apply {
     int64_t stored_at;
     uint64_t xid;
     bool inside, spans, ends_batch, loaded_rows;
+    bool redefines; /* the open transaction holds DDL that other peers must hear of */
 
     struct trail_position commit_before;
     const struct table *at_fault;

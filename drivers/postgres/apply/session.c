@@ -10,6 +10,7 @@
 #include "drivers/postgres/apply/rewind.h"
 #include "drivers/postgres/ddl/replay.h"
 #include "drivers/postgres/ddl/sequences.h"
+#include "drivers/postgres/peers/precedence.h"
 #include "drivers/postgres/peers/versions.h"
 
 #include <unistd.h>
@@ -17,6 +18,7 @@
 #define LOAD_COMMIT_INTERVAL (500 * MILLISECOND)
 #define IDLE_COMMIT_INTERVAL (10 * SECOND)
 #define FLUSH_WHEN_IDLE (20 * MILLISECOND)
+#define LAGGARD_PAUSE (50 * MILLISECOND)
 #define PART_SIZE (4 * MIB)
 /* A batch of this size is worth a connection of its own before it is full. */
 #define SHARE_SIZE MIB
@@ -123,6 +125,7 @@ static bool adopt_encoding(struct apply *apply, const struct table *table, struc
 /* New enum labels can be used only once they are committed, so DDL ends its batch. */
 static bool add_ddl(struct apply *apply, const struct record *note, struct error *error) {
     apply->ends_batch = true;
+    apply->redefines = apply->job.target->peering.latest_wins;
     return ddl_replay(&(struct ddl_replay){.job = &apply->job,
                                            .connection = apply->connection,
                                            .batch = apply->batch,
@@ -187,8 +190,12 @@ static bool pause_at_point(struct apply *apply, struct error *error) {
 }
 
 static bool reach(struct apply *apply, const struct mark *mark, struct error *error) {
+    if (apply->inside && apply->job.target->peering.latest_wins)
+        ledger_pass(&apply->ledger, apply->origin.path, apply->xid, mark);
+    if (apply->redefines)
+        precedence_announce(&apply->ledger, batch_script(apply->batch));
     apply->mark = *mark;
-    apply->inside = false;
+    apply->inside = apply->redefines = false;
     batch_end_transaction(apply->batch);
     if (!intake_advance(apply->intake, mark, error))
         return false;
@@ -293,6 +300,35 @@ static bool admit(struct apply *apply, const struct transaction *transaction, bo
             origin_switch(&apply->origin, path, error));
 }
 
+/* Another Replicat may come to wait for this transaction, even if it holds nothing else. */
+static bool is_early(struct apply *apply, const struct record *note, bool *early,
+                     struct error *error) {
+    struct laggard laggard;
+    apply->ends_batch = true;
+    if (!crew_wait(apply->crew, error) ||
+        !precedence_find_laggard(apply->connection, note, &laggard, error))
+        return false;
+    *early = laggard.name[0] != '\0';
+    return true;
+}
+
+/* Loads are finished meanwhile, since one of their tables may be what holds up the laggard. */
+static bool await(struct apply *apply, const struct record *note, struct error *error) {
+    struct laggard laggard;
+    bool fine = flush(apply, error);
+    while ((fine = fine && precedence_find_laggard(apply->connection, note, &laggard, error)) &&
+           laggard.name[0] != '\0') {
+        counters_activity(apply->job.counters, "waiting for %s, to keep DDL in order",
+                          laggard.name);
+        fine = (stop_sleep(apply->job.stop, LAGGARD_PAUSE) ||
+                error_set(error, ERROR_TRANSIENT, "stopped on request")) &&
+               intake_advance(apply->intake, &apply->mark, error) &&
+               (!intake_needs_commit(apply->intake) || flush(apply, error));
+    }
+    counters_activity(apply->job.counters, "%s", "");
+    return fine;
+}
+
 static bool describe(struct apply *apply, const struct table *named, const struct table **found,
                      struct error *error) {
     return crew_wait(apply->crew, error) &&
@@ -329,6 +365,8 @@ const struct apply_driver postgres_apply = {
     .close = close_apply,
     .checkpoint = checkpoint,
     .admit = admit,
+    .is_early = is_early,
+    .await = await,
     .begin = begin,
     .add = add,
     .reach = reach,

@@ -3,7 +3,7 @@
 #include "dataplane/base/map.h"
 #include "drivers/postgres/capture/spool.h"
 #include "drivers/postgres/lsn.h"
-#include "drivers/postgres/peers/origin.h"
+#include "drivers/postgres/peers/precedence.h"
 #include "drivers/postgres/peers/versions.h"
 
 #define PULSE_BYTES (4 * MIB)
@@ -150,7 +150,12 @@ static const struct value *scan_tuple(struct scan *message, const struct table *
 static bool take_stamp(struct pgoutput *parser, const struct record *change, struct error *error) {
     arena_reset(&parser->stamps);
     struct record note = versions_note(change, &parser->stamps);
-    return outlet_add(parser->options.outlet, &note, error);
+    bool corrects = strcmp(change->table->name, CORRECTIONS_TABLE) == 0;
+    const char *milestone = corrects ? precedence_announced(&note) : NULL;
+    if (milestone == NULL)
+        return outlet_add(parser->options.outlet, &note, error);
+    /* A transaction that is not left out carries its DDL itself. */
+    return !parser->left_out || precedence_add_note(parser->options.outlet, milestone, error);
 }
 
 static bool take_change(struct pgoutput *parser, enum record_kind kind, struct scan *message,

@@ -32,7 +32,7 @@ static const char removal[] =
     "    strait.count_command, strait.identify, strait.unpublish, strait.send_rows,"
     "    strait.definition, strait.take, strait.touched, strait.fills, strait.publish, strait.tell,"
     "    strait.tell_drops, strait.follow, strait.release, strait.restore, strait.note_caller, strait.on_event,"
-    "    strait.borrows, strait.try_publish, strait.rewatch,"
+    "    strait.borrows, strait.try_publish, strait.rewatch, strait.tell_applied,"
     "    strait.record_bounds, strait.follow_bounds, strait.tend_bounds, strait.former_bound, strait.publish_events;"
     "  DROP TYPE strait.command;"
     "  DROP SEQUENCE strait.outer_commands, strait.inner_commands;"

@@ -5,6 +5,7 @@
 #include "drivers/postgres/ddl/follower.h"
 #include "drivers/postgres/ddl/lexer.h"
 #include "drivers/postgres/lsn.h"
+#include "drivers/postgres/peers/precedence.h"
 
 #define STACK_ENTRY "SQL statement \""
 
@@ -241,6 +242,8 @@ bool ddl_reader_take(struct ddl_reader *reader, const struct record *event, stru
         reader->place.reached = strtoll(body, NULL, 10);
         return true;
     }
+    if (strcmp(kind, "applied") == 0)
+        return precedence_add_note(reader->job->outlet, body, error);
     if (strcmp(kind, "before") == 0)
         return loader_interrupt(reader->loader, relation_of(reader), error);
     if (strcmp(kind, "after") == 0) {

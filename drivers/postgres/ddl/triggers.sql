@@ -3,6 +3,7 @@
 -- deleted as soon as it is written. Only the triggers can write there.
 --
 -- For each follower that a command concerns, they write in this order:
+--   applied on a peer, how far each Replicat there has come
 --   query   the client's query string, once per transaction
 --   before  a table that the command altered or dropped
 --   ddl     the command
@@ -385,6 +386,17 @@ BEGIN
     END IF;
 END $$;
 
+-- On a peer, the command follows what the Replicats have applied, and must do so on other peers.
+CREATE FUNCTION strait.tell_applied(extract_name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF to_regclass('strait.peers') IS NOT NULL AND to_regclass('strait.checkpoints') IS NOT NULL THEN
+        PERFORM strait.emit(extract_name, 'applied', body => source_hop || ' ' || passed)
+        FROM strait.checkpoints
+        WHERE passed IS NOT NULL AND extract_name IN (SELECT owner FROM strait.peers);
+    END IF;
+END $$;
+
 CREATE FUNCTION strait.tell(follower strait.followers, INOUT command strait.command)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -398,6 +410,7 @@ BEGIN
     SELECT * INTO outcome FROM strait.publish(follower, command);
     command = outcome.command;
     PERFORM strait.rewatch(follower.owner, outcome.followed);
+    PERFORM strait.tell_applied(follower.owner);
     command.facts = command.facts || jsonb_build_object(
         'partial', NOT follower.whole,
         'incomplete', NOT outcome.followed @> command.tables,
