@@ -2,6 +2,8 @@
  * connection and may run on any thread. */
 #pragma once
 
+#include "dataplane/base/stop.h"
+#include "dataplane/trail/catalog.h"
 #include "drivers/driver.h"
 
 /* How much of a changed row's old values the source logs. */
@@ -39,11 +41,18 @@ enum checkpoint_table_action {
 
 typedef void table_logging_visitor(void *context, const struct table_logging *table);
 typedef void open_transaction_visitor(void *context, const struct open_transaction *transaction);
+/* Only the table's names are set. */
+typedef bool table_chooser(void *context, const struct table *names);
 
 struct admin_driver {
     /* Applies `change` to each selected table, and shows it as it then is. */
     bool (*visit_tables)(const struct endpoint *source, enum logging_change change,
                          table_logging_visitor *visit, void *context, struct error *error);
+    /* Adds the captured tables that are chosen to the catalog, as their next changes would have
+     * them. */
+    bool (*describe_tables)(const struct endpoint *source, const struct stop *stop,
+                            table_chooser *choose, void *context, struct catalog *catalog,
+                            struct error *error);
     /* Has the source keep the changes from now on, for an Extract that has not yet run. Called
      * again, it takes in further tables. With no rules in the selection, it takes every table that
      * it can without altering one. */

@@ -2,9 +2,13 @@
 #include "control/home/presence.h"
 #include "control/home/registry.h"
 
+static char *socket_path(const struct home *home, const char *group) {
+    return home_path(home, "dirpcs/%s.sock", group);
+}
+
 json_t *home_ask(struct home *home, const char *group, json_t *request, int64_t timeout,
                  struct error *error) {
-    AUTO_FREE char *path = home_path(home, "dirpcs/%s.sock", group);
+    AUTO_FREE char *path = socket_path(home, group);
     json_t *reply = request_call(path, request, timeout, error);
     if (reply == NULL && error->code == ERROR_TRANSIENT && strstr(error->message, path) != NULL)
         error_set(error, ERROR_TRANSIENT, "%s is not running", group);
@@ -29,16 +33,19 @@ json_t *home_ask_reader(struct home *home, const struct group *reader, json_t *r
     return home_ask(home, MANAGER_NAME, start, timeout, error);
 }
 
+static bool find_neighbours(struct home *home, const char *trail, bool downstream,
+                            struct group_list *groups, struct error *error) {
+    return (downstream ? registry_readers : registry_writers)(home, trail, groups, error) &&
+           (groups->count > 0 || error_set(error, ERROR_TRANSIENT, "no group %s trail %s yet",
+                                           downstream ? "reads" : "writes", trail));
+}
+
 static json_t *ask_neighbour(struct home *home, const char *trail, bool downstream, json_t *request,
                              int64_t timeout, struct error *error) {
     AUTO_GROUPS groups = {0};
-    if (!(downstream ? registry_readers : registry_writers)(home, trail, &groups, error))
-        return NULL;
-    if (groups.count > 0)
-        return home_ask_reader(home, &groups.items[0], request, timeout, error);
-    error_set(error, ERROR_TRANSIENT, "no group %s trail %s yet", downstream ? "reads" : "writes",
-              trail);
-    return NULL;
+    return find_neighbours(home, trail, downstream, &groups, error)
+               ? home_ask_reader(home, &groups.items[0], request, timeout, error)
+               : NULL;
 }
 
 json_t *home_ask_downstream(struct home *home, const char *trail, json_t *request, int64_t timeout,
@@ -49,6 +56,15 @@ json_t *home_ask_downstream(struct home *home, const char *trail, json_t *reques
 json_t *home_ask_upstream(struct home *home, const char *trail, json_t *request, int64_t timeout,
                           struct error *error) {
     return ask_neighbour(home, trail, false, request, timeout, error);
+}
+
+json_t *home_ask_writer(struct home *home, const char *trail, json_t *request,
+                        const struct stop *stop, struct error *error) {
+    AUTO_GROUPS writers = {0};
+    if (!find_neighbours(home, trail, false, &writers, error))
+        return NULL;
+    AUTO_FREE char *path = socket_path(home, writers.items[0].name);
+    return request_call_until(path, request, stop, error);
 }
 
 bool home_ask_for_repair(struct home *home, const char *trail, uint32_t file, struct error *error) {

@@ -83,6 +83,9 @@ json_t *home_ask_downstream(struct home *home, const char *trail, json_t *reques
 /* The same for "source.*", through the trail's writer: an Extract, or a collector. */
 json_t *home_ask_upstream(struct home *home, const char *trail, json_t *request, int64_t timeout,
                           struct error *error);
+/* The same with a stop in place of the timeout. */
+json_t *home_ask_writer(struct home *home, const char *trail, json_t *request,
+                        const struct stop *stop, struct error *error);
 
 /* For a reader that has failed with `error` in or after `file`. If the trail is a remote one that
  * can be fetched again, sets that going and makes the error ERROR_TRANSIENT. Returns false. */

@@ -105,6 +105,7 @@ struct delivery *delivery_new(struct worker *worker, struct catalog *catalog, st
         .driver = driver_for(worker->endpoint.connection)->apply,
         .discards = {.path = file->path != NULL ? home_path(worker->home, "%s", file->path) : NULL,
                      .limit = file->limit}};
+    delivery->preview = preview_start(worker, &worker->endpoint.selection);
     delivery->splitter.limit = split_limit(delivery);
     if (policy_is_tolerant(&worker->config->replicat) && delivery->driver->start_attempt != NULL)
         delivery->guard = guard_new(delivery);
@@ -117,6 +118,7 @@ struct delivery *delivery_new(struct worker *worker, struct catalog *catalog, st
 void delivery_free(struct delivery *delivery) {
     if (delivery == NULL)
         return;
+    preview_free(delivery->preview);
     guard_free(delivery->guard);
     mapper_free(delivery->mapper);
     buffer_free(&delivery->discards.waiting);
@@ -274,8 +276,14 @@ bool delivery_pause(struct delivery *delivery, struct error *error) {
     return delivery->guard == NULL || guard_pause(delivery->guard, error);
 }
 
-bool delivery_check_targets(struct delivery *delivery, struct error *error) {
-    return mapper_check_targets(delivery->mapper, error);
+bool delivery_check_lines(struct delivery *delivery, const struct mark *read, struct error *error) {
+    const struct apply_driver *driver = delivery->driver;
+    if (!delivery->targets_checked && !mapper_check_targets(delivery->mapper, error))
+        return false;
+    delivery->targets_checked = true;
+    /* A load has yet to make its tables and their keys. */
+    return (driver->is_loading != NULL && driver->is_loading(delivery->apply, NULL)) ||
+           preview_run(delivery->preview, read, delivery->mapper, error);
 }
 
 bool delivery_abandon(struct delivery *delivery, struct error *error) {

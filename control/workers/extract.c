@@ -3,6 +3,7 @@
 
 #include "control/workers/extract_duties.h"
 #include "control/workers/peer.h"
+#include "control/workers/preview.h"
 #include "control/workers/setup.h"
 #include "control/workers/tuning.h"
 #include "dataplane/base/clock.h"
@@ -71,11 +72,22 @@ static bool load_has_room(void *context) {
     return extract->has_room = backlog < budget;
 }
 
+static json_t *answer_preview(struct extract *extract, json_t *request, struct error *error) {
+    const struct driver *driver = driver_for(extract->worker->endpoint.connection);
+    size_t i = extract->trail_count - 1;
+    while (i > 0 && strcmp(extract->prefixes[i], request_member(request, "trail")) != 0)
+        i--;
+    return preview_answer(extract->worker, &extract->trails[i].selection, request,
+                          driver->capture->answer, extract->capture, error);
+}
+
 static json_t *answer(void *context, json_t *request, struct error *error) {
     struct extract *extract = context;
     const struct driver *driver = driver_for(extract->worker->endpoint.connection);
     if (strcmp(request_name(request), REQUEST_SOURCE_STEP) == 0)
         return step_answer(&extract->worker->endpoint, request, extract->worker->stop, error);
+    if (strcmp(request_name(request), REQUEST_DEFINITIONS) == 0)
+        return answer_preview(extract, request, error);
     json_t *reply;
     return duties_answer(extract->duties, request, &reply, error)
                ? reply

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/workers/delivery.h"
+#include "control/workers/preview.h"
 #include "control/workers/splitter.h"
 #include "dataplane/flow/discard.h"
 
@@ -24,6 +25,8 @@ struct delivery {
     struct buffer path;  /* the origin and source that were last admitted; empty if none was */
     bool echo;           /* that path's transactions are left out */
     const struct mapping *mapping; /* of the record that the driver is given; or NULL */
+    struct preview *preview;
+    bool targets_checked;
     struct deferral deferral;
     struct splitter splitter;
     struct discards discards;

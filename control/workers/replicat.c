@@ -26,7 +26,6 @@ struct replicat {
     const struct verify_driver *verifier; /* or NULL */
     struct verify_desk *desk;
 
-    bool checked;
     bool starved;         /* its trail has failed, and has given nothing since */
     struct mark recorded; /* in the home, for purging */
     int64_t recorded_at;
@@ -85,15 +84,10 @@ static json_t *answer(void *context, json_t *request, struct error *error) {
     return reply;
 }
 
-/* Once, after any DDL in the backlog, so that a slip in a quiet table's line shows at the start. */
-static bool check_lines(struct replicat *replicat, struct error *error) {
-    replicat->checked = replicat->checked || delivery_check_targets(replicat->delivery, error);
-    return replicat->checked;
-}
-
 static bool rest(struct replicat *replicat, struct trail_feed *feed, struct error *error) {
     int64_t patience;
-    if (!delivery_pause(replicat->delivery, error) || !check_lines(replicat, error) ||
+    if (!delivery_pause(replicat->delivery, error) ||
+        !delivery_check_lines(replicat->delivery, trail_feed_mark(feed), error) ||
         !replicat->driver->idle(replicat->apply, &patience, error))
         return false;
     replicat_stop_if_finished(replicat->worker, trail_feed_mark(feed), &patience);
@@ -234,10 +228,9 @@ bool replicat_run(struct worker *worker, struct error *error) {
     struct replicat replicat = {.worker = worker,
                                 .driver = driver_for(worker->endpoint.connection)->apply,
                                 .catalog = catalog_new()};
-    replicat.delivery = delivery_new(worker, replicat.catalog, error);
+    bool fine = replicat_may_run(worker, error) && replicat_choose_input(worker, error) &&
+                (replicat.delivery = delivery_new(worker, replicat.catalog, error)) != NULL;
     start_serving(&replicat);
-    bool fine = replicat.delivery != NULL && replicat_may_run(worker, error) &&
-                replicat_choose_input(worker, error);
     while (fine && !apply_once(&replicat, error) && !stop_requested(worker->stop)) {
         fine = error_is_retryable(error);
         if (fine && !stop_sleep(worker->stop, worker_retrying(worker, error)))

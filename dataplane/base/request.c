@@ -51,13 +51,26 @@ static int address_of(const char *path, struct sockaddr_un *address) {
     return folder;
 }
 
-/* A deadline of 0 never passes. */
-static bool await(int socket, short events, int64_t deadline, struct error *error) {
-    int64_t left = deadline - clock_steady();
-    if (deadline != 0 && left <= 0)
+/* What ends a wait. A zeroed one never does. */
+struct deadline {
+    int64_t time;
+    const struct stop *stop;
+};
+
+static struct deadline deadline_in(int64_t timeout) {
+    return (struct deadline){.time = timeout > 0 ? clock_steady() + timeout : 0};
+}
+
+static bool await(int socket, short events, struct deadline deadline, struct error *error) {
+    int64_t left = deadline.time - clock_steady();
+    if ((deadline.time != 0 && left <= 0) ||
+        (deadline.stop != NULL && stop_requested(deadline.stop)))
         return error_set(error, ERROR_TRANSIENT, "no answer came in time");
-    struct pollfd watch = {.fd = socket, .events = events};
-    poll(&watch, 1, deadline == 0 ? -1 : (int)(MIN(left, HOUR) / MILLISECOND + 1));
+    struct pollfd watches[] = {
+        {.fd = socket, .events = events},
+        {.fd = deadline.stop != NULL ? stop_descriptor(deadline.stop) : -1, .events = POLLIN}};
+    poll(watches, COUNT_OF(watches),
+         deadline.time == 0 ? -1 : (int)(MIN(left, HOUR) / MILLISECOND + 1));
     return true;
 }
 
@@ -66,7 +79,7 @@ static bool connection_lost(struct error *error) {
 }
 
 /* Takes the reference to `content`. */
-static bool send_envelope(int socket, const char *member, json_t *content, int64_t deadline,
+static bool send_envelope(int socket, const char *member, json_t *content, struct deadline deadline,
                           struct error *error) {
     json_auto_t *envelope = json_pack("{s:i,s:o?}", "version", REQUEST_VERSION, member, content);
     AUTO_FREE char *text = json_dumps(envelope, JSON_COMPACT);
@@ -89,7 +102,8 @@ static bool send_envelope(int socket, const char *member, json_t *content, int64
     return true;
 }
 
-static bool receive_all(int socket, struct buffer *text, int64_t deadline, struct error *error) {
+static bool receive_all(int socket, struct buffer *text, struct deadline deadline,
+                        struct error *error) {
     while (text->size <= MESSAGE_LIMIT) {
         ssize_t got = recv(socket, buffer_reserve(text, 64 * KIB), 64 * KIB, MSG_DONTWAIT);
         if (got == 0)
@@ -104,7 +118,7 @@ static bool receive_all(int socket, struct buffer *text, int64_t deadline, struc
     return error_set(error, ERROR_FAILED, "a message passes the limit of %zu bytes", MESSAGE_LIMIT);
 }
 
-static json_t *receive_body(int socket, int64_t deadline, struct error *error) {
+static json_t *receive_body(int socket, struct deadline deadline, struct error *error) {
     AUTO_BUFFER text = {0};
     if (!receive_all(socket, &text, deadline, error))
         return NULL;
@@ -124,9 +138,9 @@ static json_t *receive_body(int socket, int64_t deadline, struct error *error) {
 
 static void answer(const struct request_server *server, int socket) {
     struct error error = {0};
-    json_auto_t *request = receive_body(socket, clock_steady() + CLIENT_PATIENCE, &error);
+    json_auto_t *request = receive_body(socket, deadline_in(CLIENT_PATIENCE), &error);
     json_t *reply = request != NULL ? server->handler(server->context, request, &error) : NULL;
-    int64_t deadline = clock_steady() + CLIENT_PATIENCE;
+    struct deadline deadline = deadline_in(CLIENT_PATIENCE);
     if (reply == NULL || !send_envelope(socket, "body", reply, deadline, &error))
         send_envelope(socket, "error", request_encode_error(&error), deadline, &error);
 }
@@ -232,8 +246,8 @@ void request_server_close(struct request_server *server) {
     server_free(server);
 }
 
-json_t *request_call(const char *path, json_t *request, int64_t timeout, struct error *error) {
-    int64_t deadline = timeout > 0 ? clock_steady() + timeout : 0;
+static json_t *call(const char *path, json_t *request, struct deadline deadline,
+                    struct error *error) {
     struct sockaddr_un address;
     AUTO_CLOSE int folder = address_of(path, &address);
     AUTO_CLOSE int peer = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -244,6 +258,15 @@ json_t *request_call(const char *path, json_t *request, int64_t timeout, struct 
     if (!send_envelope(peer, "body", json_incref(request), deadline, error))
         return NULL;
     return receive_body(peer, deadline, error);
+}
+
+json_t *request_call(const char *path, json_t *request, int64_t timeout, struct error *error) {
+    return call(path, request, deadline_in(timeout), error);
+}
+
+json_t *request_call_until(const char *path, json_t *request, const struct stop *stop,
+                           struct error *error) {
+    return call(path, request, (struct deadline){.stop = stop}, error);
 }
 
 const char *request_member(const json_t *object, const char *name) {

@@ -14,6 +14,7 @@
 typedef json_t *request_handler(void *context, json_t *request, struct error *error);
 
 struct request_server;
+struct stop;
 
 /* Each request runs the handler on a thread of its own. The path may be of any length. */
 struct request_server *request_listen(const char *path, request_handler *handler, void *context,
@@ -24,6 +25,9 @@ void request_server_close(struct request_server *server);
 /* Borrows `request` and returns a new reference. ERROR_TRANSIENT if nothing listens, the server
  * dies, or `timeout` microseconds pass (0 waits for ever). */
 json_t *request_call(const char *path, json_t *request, int64_t timeout, struct error *error);
+/* The same with a stop in place of the timeout. */
+json_t *request_call_until(const char *path, json_t *request, const struct stop *stop,
+                           struct error *error);
 
 /* An object's string member, or "". */
 const char *request_member(const json_t *object, const char *name);

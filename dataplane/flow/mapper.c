@@ -158,6 +158,22 @@ static struct mappings *compile_mappings(struct mapper *mapper, const struct tab
     return mappings;
 }
 
+static bool provide_nothing(UNUSED void *context, UNUSED const struct mapping *mapping,
+                            UNUSED struct error *error) {
+    return true;
+}
+
+bool mapper_check_table(struct mapper *mapper, const struct table *table, struct error *error) {
+    struct mapper trial = {.options = mapper->options};
+    trial.options.catalog = catalog_new();
+    if (trial.options.provide != NULL)
+        trial.options.provide = provide_nothing;
+    bool fits = compile_mappings(&trial, table, error) != NULL;
+    catalog_free(trial.options.catalog);
+    arena_free(&trial.arena);
+    return fits;
+}
+
 const struct mappings *mapper_mappings(struct mapper *mapper, const struct table *table,
                                        struct error *error) {
     while (mapper->mapping_count <= table->number)

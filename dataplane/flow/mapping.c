@@ -1,5 +1,7 @@
 #include "dataplane/flow/mapping.h"
 
+#include "dataplane/flow/conflict.h"
+
 struct plan {
     struct arena *arena;
     struct mapping *mapping;
@@ -350,6 +352,25 @@ static bool check_before_rows(struct plan *plan) {
     return true;
 }
 
+static bool check_mapped(struct plan *plan, const struct column_list *list) {
+    for (const struct column_name *each = list->items; each < list->items + list->count; each++)
+        if (table_find_column(&plan->target, each->name, each->place, plan->error) < 0)
+            return error_hint(plan->error, "Name a column that the MAP gives a value.");
+    return true;
+}
+
+static bool check_conflict_columns(struct plan *plan) {
+    const struct conflict_rules *rules = plan->mapping->clauses->conflicts;
+    if (rules == NULL)
+        return true;
+    for (size_t i = 0; i < rules->resolution_count; i++)
+        if (!check_mapped(plan, &rules->resolutions[i].decider) ||
+            !check_mapped(plan, &rules->resolutions[i].columns))
+            return false;
+    return check_mapped(plan, &rules->on_update.columns) &&
+           check_mapped(plan, &rules->on_delete.columns);
+}
+
 static struct mapping *new_mapping(const struct mapping_planner *planner,
                                    const struct table_rule *rule, const struct table *source,
                                    bool is_exception) {
@@ -390,8 +411,9 @@ struct mapping *mapping_compile(const struct mapping_planner *planner,
         plan.source = source->full_before ? without_key(plan.arena, source) : source;
         find_range_key(&plan);
     }
-    if (!mapping->direct && !(plan_lookups_and_tokens(&plan) && plan_filters(&plan) &&
-                              plan_columns(&plan) && plan_key(&plan) && check_before_rows(&plan)))
+    if (!mapping->direct &&
+        !(plan_lookups_and_tokens(&plan) && plan_filters(&plan) && plan_columns(&plan) &&
+          plan_key(&plan) && check_before_rows(&plan) && check_conflict_columns(&plan)))
         return NULL;
     mapping->target = catalog_add(planner->catalog, &plan.target);
     return mapping;

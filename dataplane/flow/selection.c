@@ -1,6 +1,7 @@
 #include "dataplane/flow/selection.h"
 
 #include "dataplane/base/buffer.h"
+#include "dataplane/flow/clauses.h"
 
 static bool is_escape(const char *pattern) {
     return pattern[0] == '\\' && pattern[1] != '\0';
@@ -109,4 +110,15 @@ bool rule_is_direct(const struct table_rule *rule) {
     return !(rule->clauses != NULL || switches->ignore_inserts || switches->ignore_updates ||
              switches->ignore_deletes || switches->ignore_truncates || switches->insert_updates ||
              switches->insert_deletes || switches->insert_all || switches->update_deletes);
+}
+
+bool rule_reads_columns(const struct table_rule *rule) {
+    const struct clauses *clauses = rule->clauses;
+    if (rule->switches.update_befores && rule->switches.insert_all)
+        return true;
+    return clauses != NULL &&
+           (clauses->kept.count + clauses->dropped.count + clauses->key.count +
+                    clauses->filter_count + clauses->tokens.count + clauses->lookup_count >
+                0 ||
+            clauses->has_column_map || clauses->conflicts != NULL || clauses->exception != NULL);
 }

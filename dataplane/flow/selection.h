@@ -67,6 +67,8 @@ const char *pattern_rename(struct arena *arena, const char *target, const char *
 bool rule_renames(const struct table_rule *rule);
 /* Whether the line changes nothing but names. */
 bool rule_is_direct(const struct table_rule *rule);
+/* Whether it depends on a table's columns that the line fits it. */
+bool rule_reads_columns(const struct table_rule *rule);
 
 /* Whether the rule takes the table and no exclusion does. A partition also answers to the name of
  * its root. Only the table's names are read. */

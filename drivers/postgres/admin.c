@@ -53,6 +53,28 @@ static bool visit_tables(const struct endpoint *source, enum logging_change chan
     return true;
 }
 
+static bool describe_tables(const struct endpoint *source, const struct stop *stop,
+                            table_chooser *choose, void *context, struct catalog *catalog,
+                            struct error *error) {
+    AUTO_CONNECTION *connection =
+        connection_open(source->connection, CONNECTION_SOURCE, stop, error);
+    AUTO_TABLES tables = {0};
+    if (connection == NULL || !source_tables_list(connection, source, &tables, error))
+        return false;
+    for (const struct source_table *item = tables.items; item < tables.items + tables.count;
+         item++) {
+        if (!source_table_is_wanted(item) || !choose(context, &item->table))
+            continue;
+        CLEANUP(arena_free) struct arena arena = {0};
+        struct table table;
+        if (source_table_foresee(connection, &arena, item, &table, error))
+            catalog_add(catalog, &table);
+        else if (error->code != ERROR_MISSING)
+            return false;
+    }
+    return true;
+}
+
 static bool publish_missing(struct connection *connection, const struct endpoint *source,
                             const struct source_tables *tables, struct error *error) {
     for (size_t i = 0; i < tables->count; i++) {
@@ -174,6 +196,7 @@ static bool write_position(const struct endpoint *target, const struct mark *mar
 
 const struct admin_driver postgres_admin = {
     .visit_tables = visit_tables,
+    .describe_tables = describe_tables,
     .enrol = enrol,
     .knows = knows,
     .read_standing = read_standing,

@@ -128,6 +128,36 @@ def test_an_unknown_target_column_is_named_before_any_change(pipeline):
                                      pipeline.home.events()), "the refusal")
 
 
+def await_refusal(pipeline, text):
+    wait_until(lambda: re.search(rf"rstrait.prm:\d+:\d+: .*{text}", pipeline.home.events()), text)
+
+
+def test_an_unknown_source_column_is_named_before_any_change(pipeline):
+    pipeline.create(ORDERS)
+    pipeline.start().wait()
+    for clause, refusal in [
+            ("COLMAP (USEDEFAULTS, note = secert)", "no column secert; did you mean secret"),
+            ("FILTER (di > 1)", "no column di; did you mean id"),
+            ("WHERE (amount > 1)", "the filter needs the old value of amount"),
+            ("COMPARECOLS (ON UPDATE KEYINCLUDING (nute))", "no column nute; did you mean note")]:
+        pipeline.start(f"MAP public.ord*, TARGET public.*, {clause};")
+        await_refusal(pipeline, refusal)
+
+
+def test_lines_are_tried_on_the_tables_as_the_backlog_leaves_them(pipeline, source, target):
+    """The last line is the slip that shows that all have been tried."""
+    tables = "DDL\nTABLE public.*;"
+    pipeline.start(tables=tables).wait()
+    pipeline.apply(f"{ORDERS} CREATE TABLE zoo (id int PRIMARY KEY)")
+    pipeline.stop()
+    source.execute("ALTER TABLE orders RENAME secret TO hidden")
+    pipeline.start("""MAP public.*, TARGET public.*;
+        MAP public.orders, TARGET public.orders, COLMAP (USEDEFAULTS, note = hidden);
+        MAP public.orders, TARGET audit.orders, HISTORY;
+        MAP public.zoo, TARGET public.zoo, FILTER (di > 1);""", tables)
+    await_refusal(pipeline, "public.zoo has no column di")
+
+
 def test_keycols_find_the_row_and_cols_choose_what_travels(pipeline, source, target):
     source.execute(ORDERS)
     target.execute("CREATE TABLE orders (id int, amount numeric, note text UNIQUE, secret text)")

@@ -41,6 +41,35 @@ def test_a_pump_filters_a_load_and_changes_through_crashes(sites, source, target
     assert "hush" not in far.home.run("logdump", "dirdat/rt").stdout
 
 
+def test_each_hop_tries_its_lines_on_what_the_one_before_sends(sites, source, target):
+    near, far, port = sites
+    source.execute("CREATE TABLE notes (n int PRIMARY KEY, secret text, body text)")
+    target.execute("CREATE TABLE memos (n int PRIMARY KEY, body text)")
+    near.parameters("eshop", f"""EXTRACT eshop
+        SOURCEDB '{source.uri}'
+        EXTTRAIL ./dirdat/ot
+        TABLE public.notes;
+        EXTTRAIL ./dirdat/lt
+        TABLE public.notes, COLSEXCEPT (secret);""")
+    pump = f"EXTRACT pshop\nRMTHOST 127.0.0.1, MGRPORT {port}\nRMTTRAIL ./dirdat/rt\n"
+    near.parameters("pshop", f"{pump}TABLE public.notes, COLS (n, secret);")
+    far.parameters("rshop", f"""REPLICAT rshop
+        TARGETDB '{target.uri}'
+        MAP public.memos, TARGET public.memos, COLMAP (n = n, body = @STRUP (body));""")
+    far("START MGR\nADD REPLICAT rshop, EXTTRAIL ./dirdat/rt\nSTART rshop")
+    near.attempt(f"""START MGR
+        {ADD_EXTRACT}
+        ADD EXTTRAIL ./dirdat/ot, EXTRACT eshop
+        ADD EXTRACT pshop, EXTTRAILSOURCE ./dirdat/lt
+        ADD RMTTRAIL ./dirdat/rt, EXTRACT pshop
+        START ER *""")
+    near.await_event("pshop.prm:4:30: public.notes has no column secret")
+    near.await_state("PSHOP", "ABENDED")
+    near.parameters("pshop", f"{pump}TABLE public.notes, TARGET public.memos, COLS (n);")
+    near("START pshop")
+    far.await_event("public.memos has no column body")
+
+
 def start(shell, source, target, replicats):
     shell.parameters("mgr", "PORT 7809")
     shell.parameters("eshop", f"""EXTRACT eshop

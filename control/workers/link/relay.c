@@ -158,8 +158,10 @@ static void find_answer(void *context) {
     json_auto_t *request = decode(&answer->request, &error);
     json_auto_t *reply = NULL;
     if (request != NULL && check_direction(request, answer->upstream, &error))
-        reply = (answer->upstream ? home_ask_upstream : home_ask_downstream)(
-            answer->home, answer->trail, request, 0, &error);
+        reply =
+            answer->upstream
+                ? sifter_ask_upstream(answer->home, answer->group, answer->trail, request, &error)
+                : home_ask_downstream(answer->home, answer->trail, request, 0, &error);
     if (reply != NULL &&
         (!answer->upstream || sifter_pass_offer(answer->home, answer->group, reply, &error))) {
         json_auto_t *envelope = json_pack("{s:O}", "reply", reply);

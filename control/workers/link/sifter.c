@@ -4,6 +4,7 @@
 #include "control/workers/link/sifter.h"
 
 #include "control/home/registry.h"
+#include "control/workers/preview.h"
 #include "control/workers/setup.h"
 #include "drivers/verify.h"
 
@@ -42,6 +43,7 @@ struct sifter {
     struct trail_builder *builder;
     struct trail_feed *feed;
     struct mapper *mapper;
+    struct preview *preview;
     uint64_t surplus;        /* transactions that the private trail holds already */
     struct transaction last; /* of those */
     struct mark sealed;      /* the input's mark at the last seal */
@@ -225,7 +227,8 @@ static bool step(struct sifter *sifter, struct error *error) {
         renew_builder(sifter);
         return true;
     case FEED_DRY:
-        if (!sifter->inside && !seal(sifter, error))
+        if ((!sifter->inside && !seal(sifter, error)) ||
+            !preview_run(sifter->preview, trail_feed_mark(sifter->feed), sifter->mapper, error))
             return false;
         await(sifter, trail_feed_descriptor(sifter->feed),
               (int)(CHECKPOINT_INTERVAL / MILLISECOND));
@@ -295,6 +298,7 @@ static bool start(struct sifter *sifter, const struct selection *selection, stru
                                             .format_position = driver_for("")->format_position,
                                             .emit = write_record,
                                             .context = sifter});
+    sifter->preview = preview_start(worker, selection);
     sifter->thread = thread_start(run, sifter);
     return sifter->started = true;
 }
@@ -333,6 +337,7 @@ void sifter_close(struct sifter *sifter) {
     }
     if (sifter->writer != NULL)
         trail_writer_close(sifter->writer);
+    preview_free(sifter->preview);
     mapper_free(sifter->mapper);
     trail_feed_close(sifter->feed);
     catalog_free(sifter->catalog);
@@ -367,21 +372,42 @@ int sifter_descriptor(const struct sifter *sifter) {
     return stop_descriptor(sifter->failed);
 }
 
-bool sifter_pass_offer(struct home *home, const char *pump, json_t *message, struct error *error) {
-    json_t *offer = json_object_get(message, "offer");
+/* `*config` stays NULL for an Extract's own pump. */
+static bool read_config(struct home *home, const char *pump, struct config **config,
+                        struct error *error) {
     struct group group;
     char owner[GROUP_NAME_SIZE];
-    if (offer == NULL)
-        return true;
-    if (!registry_find(home, pump, &group, error))
+    return registry_find(home, pump, &group, error) &&
+           (group_pump_owner(&group, owner) ||
+            (*config = setup_config(home, &group, error)) != NULL);
+}
+
+static const struct selection *lines_of(const struct config *config) {
+    return config != NULL && config->extract.output_count > 0 &&
+                   config->extract.outputs->selection.rule_count > 0
+               ? &config->extract.outputs->selection
+               : NULL;
+}
+
+bool sifter_pass_offer(struct home *home, const char *pump, json_t *message, struct error *error) {
+    json_t *offer = json_object_get(message, "offer");
+    struct config *config = NULL;
+    if (offer != NULL && !read_config(home, pump, &config, error))
         return false;
-    if (group_pump_owner(&group, owner))
-        return true;
-    struct config *config = setup_config(home, &group, error);
-    if (config == NULL)
-        return false;
-    if (config->extract.output_count > 0 && config->extract.outputs->selection.rule_count > 0)
-        verify_pass_offer(&config->extract.outputs->selection, offer);
+    if (lines_of(config) != NULL)
+        verify_pass_offer(lines_of(config), offer);
     config_free(config);
     return true;
+}
+
+json_t *sifter_ask_upstream(struct home *home, const char *pump, const char *input, json_t *request,
+                            struct error *error) {
+    if (strcmp(request_name(request), REQUEST_DEFINITIONS) != 0)
+        return home_ask_upstream(home, input, request, 0, error);
+    struct config *config = NULL;
+    json_t *reply = read_config(home, pump, &config, error)
+                        ? preview_relay(home, input, lines_of(config), request, error)
+                        : NULL;
+    config_free(config);
+    return reply;
 }

@@ -16,6 +16,10 @@ void sifter_close(struct sifter *sifter);
 /* Passes the offer of a comparison, if a request or reply has one, through the pump's TABLE lines.
  * Any thread may call it, also after the pump has stopped. */
 bool sifter_pass_offer(struct home *home, const char *pump, json_t *message, struct error *error);
+/* home_ask_upstream for the other host, which gets table definitions as the pump's lines map them.
+ */
+json_t *sifter_ask_upstream(struct home *home, const char *pump, const char *input, json_t *request,
+                            struct error *error);
 
 /* The private trail's prefix. */
 const char *sifter_trail(const struct sifter *sifter);

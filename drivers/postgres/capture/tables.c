@@ -215,8 +215,8 @@ bool source_table_complete(struct connection *connection, struct arena *arena, O
            find_root(connection, arena, oid, table, error);
 }
 
-bool source_table_describe(struct connection *connection, struct arena *arena, Oid oid,
-                           struct table *table, struct error *error) {
+static bool describe(struct connection *connection, struct arena *arena, Oid oid,
+                     bool with_generated, struct table *table, struct error *error) {
     AUTO_RESULT *rows = connection_query_often(
         connection, error,
         "SELECT n.nspname, c.relname, c.relreplident = 'f' AS whole, a.attname, a.atttypid, a.atttypmod,"
@@ -225,9 +225,9 @@ bool source_table_describe(struct connection *connection, struct arena *arena, O
         "    AND a.attnum = ANY (i.indkey[:i.indnkeyatts - 1])) AS key"
         " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
         " LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0"
-        "   AND NOT a.attisdropped AND a.attgenerated = ''"
+        "   AND NOT a.attisdropped AND a.attgenerated::text IN ('', $2)"
         " WHERE c.oid = $1 ORDER BY a.attnum",
-        number_text(oid).text);
+        number_text(oid).text, with_generated ? "s" : "");
     if (rows == NULL)
         return false;
     if (PQntuples(rows) == 0)
@@ -243,4 +243,19 @@ bool source_table_describe(struct connection *connection, struct arena *arena, O
                             .name = keep(arena, rows, 0, "relname"),
                             .full_before = result_flag(rows, 0, "whole")};
     return source_table_complete(connection, arena, oid, columns, count, table, error);
+}
+
+bool source_table_describe(struct connection *connection, struct arena *arena, Oid oid,
+                           struct table *table, struct error *error) {
+    return describe(connection, arena, oid, false, table, error);
+}
+
+bool source_table_foresee(struct connection *connection, struct arena *arena,
+                          const struct source_table *item, struct table *table,
+                          struct error *error) {
+    if (!describe(connection, arena, item->oid, PQserverVersion(connection->pg) >= 180000, table,
+                  error))
+        return false;
+    table->full_before |= !item->identified && item->may_be_full;
+    return true;
 }

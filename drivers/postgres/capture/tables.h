@@ -57,3 +57,7 @@ bool source_table_complete(struct connection *connection, struct arena *arena, O
 /* The table with its stored columns. ERROR_MISSING if it is gone. */
 bool source_table_describe(struct connection *connection, struct arena *arena, Oid oid,
                            struct table *table, struct error *error);
+/* The same as pgoutput will have it, once the table has the replica identity that it needs. */
+bool source_table_foresee(struct connection *connection, struct arena *arena,
+                          const struct source_table *item, struct table *table,
+                          struct error *error);

@@ -257,16 +257,6 @@ static struct statement *write_statement(struct plan *plan, struct arena *arena)
     return statement;
 }
 
-static bool check_columns(const struct table *table, const struct column_list *list,
-                          struct error *error) {
-    for (const struct column_name *each = list->items; each < list->items + list->count; each++)
-        if (column_named(table, each->name) == table->column_count)
-            return error_refuse(error, "Name a column that the MAP gives a value.",
-                                "%s: %s.%s has no column %s", each->place, table->schema,
-                                table->name, each->name);
-    return true;
-}
-
 static bool check_plan(const struct plan *plan, struct error *error) {
     const struct table *table = plan->table;
     const char *place = plan->rules->place;
@@ -287,13 +277,7 @@ static bool check_plan(const struct plan *plan, struct error *error) {
                             "with ALLCOLS, and reload the table.",
                             "%s: conflicts are found by the old row, which changes to %s.%s lack",
                             place, table->schema, table->name);
-    EACH_RESOLUTION(plan) {
-        if (!check_columns(table, &each->decider, error) ||
-            !check_columns(table, &each->columns, error))
-            return false;
-    }
-    return check_columns(table, &plan->rules->on_update.columns, error) &&
-           check_columns(table, &plan->rules->on_delete.columns, error);
+    return true;
 }
 
 struct statement *resolve_statement(struct routes *routes, struct route *route,
