@@ -2,6 +2,8 @@ foreach name, path : {
   'bounds': 'postgres/ddl/bounds.sql',
   'contest': 'postgres/peers/contest.sql',
   'corrections': 'postgres/peers/corrections.sql',
+  'guard': 'postgres/ddl/guard.sql',
+  'handover': 'postgres/ddl/handover.sql',
   'strides': 'postgres/peers/strides.sql',
   'triggers': 'postgres/ddl/triggers.sql',
   'versions': 'postgres/peers/versions.sql',

@@ -74,11 +74,8 @@ bool grants_write(const struct endpoint *source, const struct endpoint *target,
         !write_script(from, "source", source_sql, source_tables_oids(&tables), source_script,
                       error))
         return false;
-    bool following;
-    if (!schema_has(from, "followers", &following, error))
+    if (source_script->size > 0 && !follower_script(from, source_script, error))
         return false;
-    if (source_script->size > 0)
-        follower_script(source_script, PQuser(from->pg), following);
     AUTO_FREE char *manifest = source_manifest(from, &tables, error);
     if (manifest == NULL)
         return false;

@@ -6,11 +6,48 @@
 #define TEXT_OF(number) #number
 #define VERSION_TEXT(number) TEXT_OF(number)
 
-/* An administrator may have made the schema, for a user who could not. */
-const char schema_definition[] =
-    "DO $$ BEGIN IF to_regnamespace('strait') IS NULL THEN CREATE SCHEMA strait; END IF; END $$;\n"
+/* An administrator may have made the schema, for a user who could not. Default privileges must not
+ * open a new one. */
+const char schema_creation[] =
+    "DO $$ DECLARE other text; BEGIN\n"
+    "    IF to_regnamespace('strait') IS NOT NULL THEN RETURN; END IF;\n"
+    "    CREATE SCHEMA strait;\n"
+    "    FOR other IN SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END\n"
+    "        FROM pg_namespace, aclexplode(nspacl) WHERE nspname = 'strait' AND grantee <> nspowner\n"
+    "    LOOP EXECUTE 'REVOKE ALL ON SCHEMA strait FROM ' || other; END LOOP;\n"
+    "END $$";
+
+const char schema_format[] =
     "CREATE TABLE IF NOT EXISTS strait.format (version integer PRIMARY KEY);\n"
     "INSERT INTO strait.format VALUES (" VERSION_TEXT(SCHEMA_VERSION) ") ON CONFLICT DO NOTHING";
+
+/* A Replicat gives the functions as_N and run_N to others, who cannot reach them. */
+static const char sharer_sql[] =
+    "SELECT CASE other WHEN 0 THEN 'PUBLIC' ELSE other::regrole::text END AS role"
+    " FROM pg_namespace n, LATERAL (SELECT nspowner"
+    "   UNION ALL SELECT grantee FROM aclexplode(nspacl) WHERE privilege_type = 'CREATE'"
+    "   UNION ALL SELECT CASE classid"
+    "       WHEN 'pg_class'::regclass THEN (SELECT relowner FROM pg_class WHERE oid = objid)"
+    "       WHEN 'pg_type'::regclass THEN (SELECT typowner FROM pg_type WHERE oid = objid)"
+    "       WHEN 'pg_proc'::regclass THEN (SELECT proowner FROM pg_proc"
+    "                                       WHERE oid = objid AND proname !~ '^(as|run)_\\d+$') END"
+    "     FROM pg_depend WHERE (refclassid, refobjid) = (n.tableoid, n.oid)) AS sharers (other)"
+    " WHERE nspname = 'strait' AND other IS NOT NULL"
+    "   AND other NOT IN (SELECT oid FROM pg_roles WHERE rolsuper) LIMIT 1";
+
+bool schema_check_trust(struct connection *connection, struct error *error) {
+    if (strcmp(PQparameterStatus(connection->pg, "is_superuser"), "on") != 0)
+        return true;
+    AUTO_RESULT *sharer = connection_query(connection, error, sharer_sql);
+    if (PQntuples(sharer) == 0)
+        return sharer != NULL;
+    return error_refuse(error,
+                        "connect as a user who is no superuser; or, once nothing else uses the "
+                        "schema, run DROP SCHEMA strait CASCADE",
+                        "%s can change the schema strait in database %s, so a superuser must not "
+                        "run what is in it",
+                        result_text(sharer, 0, "role"), PQdb(connection->pg));
+}
 
 struct owner_name owner_name(const struct endpoint *endpoint) {
     struct owner_name name;
@@ -23,7 +60,8 @@ struct owner_name owner_name(const struct endpoint *endpoint) {
 
 bool schema_begin(struct connection *connection, struct error *error) {
     return connection_run(connection, error,
-                          "BEGIN; SELECT pg_advisory_xact_lock(hashtextextended('strait', 0))");
+                          "BEGIN; SELECT pg_advisory_xact_lock(hashtextextended('strait', 0))") &&
+           schema_check_trust(connection, error);
 }
 
 bool schema_has(struct connection *connection, const char *table, bool *present,
@@ -34,7 +72,7 @@ bool schema_has(struct connection *connection, const char *table, bool *present,
                          " WHERE n.nspname = 'strait' AND c.relname = $1",
                          table);
     *present = PQntuples(found) > 0;
-    return found != NULL;
+    return found != NULL && (!*present || schema_check_trust(connection, error));
 }
 
 static bool check_version(struct connection *connection, struct error *error) {
@@ -48,12 +86,17 @@ static bool check_version(struct connection *connection, struct error *error) {
                         version, SCHEMA_VERSION);
 }
 
+static bool create(struct connection *connection, struct error *error) {
+    return connection_run(connection, error, schema_creation) &&
+           schema_check_trust(connection, error) &&
+           connection_run(connection, error, schema_format);
+}
+
 bool schema_install(struct connection *connection, const char *table, const char *definition,
                     struct error *error) {
     bool present;
     if (!schema_has(connection, "format", &present, error) ||
-        !(present ? check_version(connection, error)
-                  : connection_run(connection, error, schema_definition)) ||
+        !(present ? check_version(connection, error) : create(connection, error)) ||
         !schema_has(connection, table, &present, error))
         return false;
     return present || connection_run(connection, error, definition);

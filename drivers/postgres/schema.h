@@ -1,4 +1,8 @@
-/* The schema `strait`, which the groups that use one database share. */
+/* The schema `strait`, which the groups that use one database share.
+ *
+ * A superuser runs nothing that another role could have made or changed. So the schema is either
+ * closed to all others, or Strait connects as no superuser. In the second case only what the
+ * administrator's script has installed runs as one, and ddl/guard.sql protects that. */
 #pragma once
 
 #include "drivers/driver.h"
@@ -6,7 +10,7 @@
 
 #define SCHEMA_VERSION 1
 
-extern const char schema_definition[];
+extern const char schema_creation[], schema_format[];
 
 /* The name of a group's slot and publication, and its key in the schema's tables. */
 struct owner_name {
@@ -15,6 +19,8 @@ struct owner_name {
 
 struct owner_name owner_name(const struct endpoint *endpoint);
 
+/* Refuses a superuser's connection if the schema is not closed. Those below do so too. */
+bool schema_check_trust(struct connection *connection, struct error *error);
 /* Starts a transaction in which no other group changes the schema. */
 bool schema_begin(struct connection *connection, struct error *error);
 /* Runs `definition`, after making the schema, unless strait.`table` exists. Refuses a schema of

@@ -56,6 +56,41 @@ def target(new_database):
 
 
 @pytest.fixture
+def pair_on_18(new_database):
+    """A source and a target on PostgreSQL 18 or later; without one, the test is skipped."""
+    programs = max(installations(), key=major_version)
+    if major_version(programs) < 18:
+        pytest.skip("needs PostgreSQL 18")
+    return new_database("source", programs), new_database("target", programs)
+
+
+@pytest.fixture
+def owner_of():
+    """owner_of(database) gives it to keeper, who is no superuser, and returns keeper's view."""
+    def hand_over(database):
+        owner = database.create_role("keeper", "REPLICATION")
+        database.execute(f"ALTER DATABASE {database.name} OWNER TO keeper")
+        return owner
+
+    return hand_over
+
+
+@pytest.fixture
+def peer_owner_of(owner_of):
+    """The same, with what a two-way peer needs besides."""
+    def hand_over(database):
+        owner = owner_of(database)
+        database.execute("""
+            GRANT EXECUTE ON FUNCTION pg_replication_origin_create, pg_replication_origin_drop,
+                pg_replication_origin_session_setup, pg_replication_origin_session_reset,
+                pg_replication_origin_xact_setup TO keeper;
+            ALTER ROLE keeper SET session_replication_role = replica""")
+        return owner
+
+    return hand_over
+
+
+@pytest.fixture
 def cleanup(new_database):
     """An ExitStack that closes before the databases are dropped."""
     with ExitStack() as stack:

@@ -173,6 +173,9 @@ bool target_check(const struct endpoint *target, const char *manifest, struct fi
     if (connection == NULL || !checks_run(connection, database_checks, COUNT_OF(database_checks),
                                           manifest, findings, error))
         return false;
+    struct error refusal;
+    if (!schema_check_trust(connection, &refusal))
+        findings_add_error(findings, "target schema", &refusal);
     AUTO_RESULT *tables = connection_query(connection, error, tables_sql, manifest);
     for (int row = 0; row < PQntuples(tables); row++)
         if (!check_table(connection, target, tables, row, findings, error))

@@ -13,7 +13,7 @@ static const char definition[] =
     "  file bigint NOT NULL DEFAULT 0, frame_offset bigint NOT NULL DEFAULT 0,"
     "  frame_index bigint NOT NULL DEFAULT 0, source_position text NOT NULL DEFAULT '',"
     "  source_time bigint NOT NULL DEFAULT 0, encoding text NOT NULL DEFAULT 'UTF8',"
-    "  portion text NOT NULL DEFAULT '', source_hop text, passed text);"
+    "  portion text NOT NULL DEFAULT '');"
     "CREATE TABLE strait.loads ("
     "  number bigint GENERATED ALWAYS AS IDENTITY UNIQUE, owner text, schema_name text,"
     "  table_name text, state text NOT NULL, staged boolean NOT NULL, bytes bigint NOT NULL,"
@@ -37,9 +37,12 @@ static const char definition[] =
 static const char save_sql[] =
     "UPDATE strait.checkpoints SET trail = $2::text::bigint, epoch = $3::text::bigint,"
     "  file = $4::text::bigint, frame_offset = $5::text::bigint, frame_index = $6::text::bigint,"
-    "  source_position = $7, source_time = $8::text::bigint, encoding = $9, portion = $10,"
-    "  source_hop = coalesce(nullif($11, ''), source_hop),"
-    "  passed = coalesce(nullif($12, ''), passed)"
+    "  source_position = $7, source_time = $8::text::bigint, encoding = $9, portion = $10"
+    " WHERE owner = $1";
+
+static const char pass_sql[] =
+    "UPDATE strait.peers SET source_hop = coalesce(nullif($2, ''), source_hop),"
+    "  passed = coalesce(nullif($3, ''), passed)"
     " WHERE owner = $1";
 
 /* See plan_for in commands.c. */
@@ -192,9 +195,12 @@ void ledger_save(struct ledger *ledger, struct script *script, const struct mark
         value_of_text(numbers[3].text),    value_of_text(numbers[4].text),
         value_of_text(source.text),        value_of_text(numbers[5].text),
         value_of_text(ledger->encoding),   value_of_text(portion.text),
-        value_of_text(ledger->hop.text),   value_of_text(ledger->passed.text),
     };
     script_add_prepared(script, "checkpoint", save_sql, values, COUNT_OF(values))->rows = 1;
+    struct value passage[] = {values[0], value_of_text(ledger->hop.text),
+                              value_of_text(ledger->passed.text)};
+    if (ledger->hop.text[0] != '\0' || ledger->passed.text[0] != '\0')
+        script_add_prepared(script, "passage", pass_sql, passage, COUNT_OF(passage));
     checkpoint_table_save(&ledger->copy, script, mark);
 }
 

@@ -31,14 +31,18 @@ static const char needed_sql[] =
     "     JOIN pg_proc p ON p.oid = called[1]::oid AND p.provolatile = 'v'))";
 
 /* It leaves nothing for the Replicat's own role to run later: no deferred trigger, cursor, prepared
- * statement or search path. Its owner cannot alter it, having no access to the schema. */
+ * statement or search path. Its owner cannot alter it, having no access to the schema. The cursor
+ * of a loop that calls it cannot be closed, and only a held one runs on at the commit. */
 static const char function_sql[] =
     "CREATE FUNCTION %s (statement text, parameters text[]) RETURNS SETOF integer"
-    " LANGUAGE plpgsql SECURITY DEFINER AS $$ DECLARE touched integer; BEGIN"
+    " LANGUAGE plpgsql SECURITY DEFINER AS $$ DECLARE touched integer; open text; BEGIN"
     "  EXECUTE statement USING parameters;"
     "  GET DIAGNOSTICS touched = ROW_COUNT;"
     "  SET CONSTRAINTS ALL IMMEDIATE; SET search_path = pg_catalog, pg_temp;"
-    "  SET standard_conforming_strings = on; EXECUTE 'CLOSE ALL';"
+    "  SET standard_conforming_strings = on;"
+    "  FOREACH open IN ARRAY ARRAY(SELECT name FROM pg_cursor()"
+    "                              WHERE is_holdable OR name !~ '^(<unnamed portal|$)')"
+    "  LOOP EXECUTE 'CLOSE ' || quote_ident(open); END LOOP;"
     "  IF EXISTS (SELECT FROM pg_prepared_statement() WHERE from_sql) THEN"
     "    RAISE 'code of the target table has prepared a statement in Strait''s session';"
     "  END IF;"

@@ -143,6 +143,8 @@ bool source_check(struct connection *connection, const struct endpoint *source,
     struct error refusal;
     if (!source_check_synchronous(connection, &refusal))
         findings_add_error(findings, "synchronous standby", &refusal);
+    if (!schema_check_trust(connection, &refusal))
+        findings_add_error(findings, "source schema", &refusal);
     if (findings_problem(findings) == NULL) {
         AUTO_CONNECTION *stream =
             connection_open(source->connection, CONNECTION_REPLICATION, connection->stop, &refusal);

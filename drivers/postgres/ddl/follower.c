@@ -2,7 +2,10 @@
 
 #include "dataplane/flow/clauses.h"
 #include "drivers/bounds_sql.h"
+#include "drivers/guard_sql.h"
+#include "drivers/handover_sql.h"
 #include "drivers/postgres/identity.h"
+#include "drivers/postgres/peers/versions.h"
 #include "drivers/postgres/sql.h"
 #include "drivers/triggers_sql.h"
 
@@ -20,9 +23,7 @@ static const char enrolment[] =
 
 static const char removal[] =
     "DO $$ BEGIN"
-    "  IF EXISTS (SELECT FROM strait.followers) OR current_setting('is_superuser') = 'off'"
-    "     OR EXISTS (SELECT FROM pg_class, aclexplode(relacl)"
-    "                 WHERE oid = 'strait.followers'::regclass AND grantee <> relowner) THEN"
+    "  IF EXISTS (SELECT FROM strait.followers) OR current_setting('is_superuser') = 'off' THEN"
     "    RETURN;"
     "  END IF;"
     "  PERFORM set_config('strait.busy', 'on', true);"
@@ -32,7 +33,7 @@ static const char removal[] =
     "    strait.count_command, strait.identify, strait.unpublish, strait.send_rows,"
     "    strait.definition, strait.take, strait.touched, strait.fills, strait.publish, strait.tell,"
     "    strait.tell_drops, strait.follow, strait.release, strait.restore, strait.note_caller, strait.on_event,"
-    "    strait.borrows, strait.try_publish, strait.rewatch, strait.tell_applied,"
+    "    strait.borrows, strait.try_publish, strait.rewatch, strait.tell_applied, strait.close_off,"
     "    strait.record_bounds, strait.follow_bounds, strait.tend_bounds, strait.former_bound, strait.publish_events;"
     "  DROP TYPE strait.command;"
     "  DROP SEQUENCE strait.outer_commands, strait.inner_commands;"
@@ -85,12 +86,8 @@ static char *enrol_sql(const struct endpoint *source) {
         selection_is_whole(selection) ? "true" : "false", owner.text);
 }
 
-/* The triggers run as a superuser, so nobody else may own what they read and write. */
 static const char able_sql[] =
-    "SELECT CASE WHEN f.oid IS NOT NULL THEN has_table_privilege(f.oid, 'INSERT')"
-    "  ELSE current_setting('is_superuser') = 'on' AND NOT EXISTS ("
-    "    SELECT FROM pg_roles r WHERE NOT r.rolsuper AND (r.oid = n.nspowner OR r.oid IN ("
-    "      SELECT relowner FROM pg_class WHERE relnamespace = n.oid))) END AS able"
+    "SELECT coalesce(has_table_privilege(f.oid, 'INSERT'), current_setting('is_superuser') = 'on') AS able"
     " FROM (SELECT) AS one LEFT JOIN pg_namespace n ON n.nspname = 'strait'"
     " LEFT JOIN pg_class f ON f.relnamespace = n.oid AND f.relname = 'followers'";
 
@@ -140,17 +137,47 @@ bool follower_withdraw(struct connection *connection, const struct endpoint *sou
            connection_run(connection, error, "COMMIT");
 }
 
-void follower_script(struct buffer *script, const char *user, bool installed) {
-    if (!installed)
-        sql_put(
-            script,
-            "-- The rest lets Strait follow DDL.\nBEGIN;\nSET LOCAL search_path = pg_catalog;\n%s;\n%s;\n%s%sCOMMIT;\n",
-            schema_definition, identity_definition, enrolment, BOUNDS_SQL TRIGGERS_SQL);
-    sql_put(
-        script,
-        "GRANT USAGE, CREATE ON SCHEMA strait TO %I;\n"
-        "GRANT SELECT ON strait.format TO %I;\n"
-        "GRANT SELECT, INSERT, UPDATE, DELETE ON strait.followers, strait.identities TO %I;\n"
-        "GRANT EXECUTE ON FUNCTION strait.publish_events, strait.tend_bounds, strait.former_bound TO %I;\n",
-        user, user, user, user);
+/* TRIGGER, on any table, would attach the user's code to a superuser's writes. */
+static const char grants[] =
+    "GRANT USAGE ON SCHEMA strait TO %I;\n"
+    "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA strait TO %I;\n"
+    "REVOKE ALL ON strait.events, strait.awaited, strait.bounds FROM %I;\n"
+    "GRANT EXECUTE ON FUNCTION strait.publish_events, strait.tend_bounds, strait.former_bound,\n"
+    "    strait.watch, strait.publish_versions, strait.drop_stamper TO %I;\n"
+    "COMMIT;\n";
+
+/* The last grant is for a transaction of its own, and does nothing if the first has failed. */
+static const char opening[] =
+    "\n-- A statement that began before the guard was there would escape it.\n"
+    "BEGIN\n"
+    "    IF NOT EXISTS (SELECT FROM pg_event_trigger WHERE evtname = 'strait_guard') THEN\n"
+    "        RETURN;\n"
+    "    END IF;\n"
+    "    WHILE EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database()\n"
+    "                     AND state = 'active' AND xact_start IS NOT NULL AND query_start < now()\n"
+    "                     AND pid <> pg_backend_pid() AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum))\n"
+    "    LOOP\n"
+    "        PERFORM pg_sleep(0.1), pg_stat_clear_snapshot();\n"
+    "    END LOOP;\n"
+    "    GRANT CREATE ON SCHEMA strait TO %I;\n"
+    "END";
+
+#define BEGIN_SCRIPT                                                                               \
+    "BEGIN ISOLATION LEVEL READ COMMITTED;\n"                                                      \
+    "SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL strait.busy = on;\n"
+
+bool follower_script(struct connection *connection, struct buffer *script, struct error *error) {
+    AUTO_RESULT *guard = connection_query(
+        connection, error, "SELECT FROM pg_event_trigger WHERE evtname = 'strait_guard'");
+    const char *user = PQuser(connection->pg);
+    buffer_put_text(script, "-- The rest lets Strait follow DDL.\n" BEGIN_SCRIPT);
+    if (PQntuples(guard) == 0)
+        sql_put(script, "%s%s;\n%s;\n%s;\n%s%s%s%s", HANDOVER_SQL, schema_creation, schema_format,
+                identity_definition, enrolment, BOUNDS_SQL TRIGGERS_SQL, versions_definition,
+                GUARD_SQL);
+    sql_put(script, grants, user, user, user, user);
+    AUTO_FREE char *body = sql_make(opening, user);
+    buffer_put_text(script, BEGIN_SCRIPT);
+    sql_put(script, "DO %L;\nCOMMIT;\n", body);
+    return guard != NULL;
 }

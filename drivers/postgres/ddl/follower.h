@@ -14,5 +14,6 @@ bool follower_is_served(struct connection *connection, const struct endpoint *so
 /* Takes the triggers away with their last follower, if the user may. */
 bool follower_withdraw(struct connection *connection, const struct endpoint *source,
                        struct error *error);
-/* For an administrator to run once, so that `user` can follow DDL without being a superuser. */
-void follower_script(struct buffer *script, const char *user, bool installed);
+/* For an administrator to run once, so that the connection's user can follow DDL without being a
+ * superuser. It also installs what the triggers call on a two-way peer. */
+bool follower_script(struct connection *connection, struct buffer *script, struct error *error);

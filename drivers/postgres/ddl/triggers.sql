@@ -2,6 +2,9 @@
 -- command reaches the trail in order with the rows and rolls back with its savepoint. A row is
 -- deleted as soon as it is written. Only the triggers can write there.
 --
+-- They run as a superuser, so all that they name must be a superuser's. schema.h says why it is. The
+-- two-way objects may be missing, but only from a schema in which nobody else can make them.
+--
 -- For each follower that a command concerns, they write in this order:
 --   applied on a peer, how far each Replicat there has come
 --   query   the client's query string, once per transaction
@@ -390,10 +393,9 @@ END $$;
 CREATE FUNCTION strait.tell_applied(extract_name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF to_regclass('strait.peers') IS NOT NULL AND to_regclass('strait.checkpoints') IS NOT NULL THEN
+    IF to_regclass('strait.peers') IS NOT NULL THEN
         PERFORM strait.emit(extract_name, 'applied', body => source_hop || ' ' || passed)
-        FROM strait.checkpoints
-        WHERE passed IS NOT NULL AND extract_name IN (SELECT owner FROM strait.peers);
+        FROM strait.peers WHERE passed IS NOT NULL AND extract_name IN (SELECT owner FROM strait.peers);
     END IF;
 END $$;
 
@@ -637,26 +639,31 @@ EXCEPTION WHEN OTHERS THEN
 END $$;
 
 -- Default privileges must not open any of this to anyone.
-DO $$
+CREATE FUNCTION strait.close_off(relations oid[], functions oid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     statement text;
 BEGIN
     FOR statement IN
         SELECT format('REVOKE ALL ON %s FROM %s', object,
                       CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
-        FROM (SELECT oid::regclass::text, relacl, relowner FROM pg_class
-              WHERE oid = ANY ('{strait.events, strait.followers, strait.awaited, strait.bounds,
-                                 strait.outer_commands, strait.inner_commands}'::regclass[])
+        FROM (SELECT oid::regclass::text, relacl, relowner FROM pg_class WHERE oid = ANY (relations)
               UNION ALL
               SELECT 'FUNCTION ' || oid::regprocedure, coalesce(proacl, acldefault('f', proowner)),
                      proowner
-              FROM pg_proc WHERE pronamespace = 'strait'::regnamespace AND xmin = xid(pg_current_xact_id())
+              FROM pg_proc WHERE oid = ANY (functions)
              ) AS o (object, acl, owner), aclexplode(acl)
         WHERE grantee <> owner
     LOOP
         EXECUTE statement;
     END LOOP;
 END $$;
+
+SELECT FROM strait.close_off(
+    '{strait.events, strait.followers, strait.awaited, strait.bounds, strait.identities,
+      strait.outer_commands, strait.inner_commands}'::regclass[]::oid[],
+    ARRAY(SELECT oid FROM pg_proc
+          WHERE pronamespace = 'strait'::regnamespace AND xmin = xid(pg_current_xact_id())));
 
 CREATE EVENT TRIGGER strait_caller_start ON ddl_command_start WHEN TAG IN ('ALTER TABLE')
     EXECUTE FUNCTION strait.note_caller();

@@ -32,7 +32,7 @@ static const char laggard_sql[] =
     " FROM strait.checkpoints JOIN strait.peers USING (owner)"
     " WHERE source_hop = $1 AND greatest(source_position COLLATE \"C\", passed) < $2"
     " UNION ALL SELECT 'another Replicat' WHERE NOT EXISTS ("
-    "   SELECT FROM strait.peers LEFT JOIN strait.checkpoints USING (owner)"
+    "   SELECT FROM strait.peers"
     "   WHERE source_hop = $1 OR left(md5(owner), 8) = right($1, 8))";
 
 bool precedence_find_laggard(struct connection *connection, const struct record *note,

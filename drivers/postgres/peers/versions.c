@@ -6,11 +6,13 @@
 #include "drivers/versions_sql.h"
 #include "drivers/watch_sql.h"
 
+const char versions_definition[] = VERSIONS_SQL STRIDES_SQL WATCH_SQL;
+
 bool versions_join(struct connection *connection, const struct endpoint *endpoint,
                    struct error *error) {
     if (schema_begin(connection, error) &&
         connection_run(connection, error, "SET LOCAL strait.busy = on") &&
-        schema_install(connection, "peers", VERSIONS_SQL STRIDES_SQL WATCH_SQL, error) &&
+        schema_install(connection, "peers", versions_definition, error) &&
         connection_run(
             connection, error,
             "INSERT INTO strait.peers (owner, place, count) VALUES ($1, nullif($2::int, 0), $3)"
@@ -36,15 +38,14 @@ bool versions_publish(struct connection *connection, const struct endpoint *sour
                             "database %s is a peer in another instance, and the two would hand "
                             "out the same sequence values",
                             PQdb(connection->pg));
-    AUTO_FREE char *sql = sql_make(
-        "ALTER PUBLICATION %s ADD TABLE strait.versions; ALTER PUBLICATION %s_i ADD TABLE strait.corrections",
-        owner_name(source).text, owner_name(source).text);
-    return sharers != NULL && connection_run(connection, error, sql);
+    return sharers != NULL &&
+           connection_run(connection, error, "SELECT strait.publish_versions($1)",
+                          owner_name(source).text);
 }
 
 /* One table at a time. CASCADE takes a trigger even from a table that the user does not own. */
 static const char undoing_sql[] =
-    "SELECT format('DROP FUNCTION %s CASCADE', oid::regprocedure) AS sql FROM pg_proc"
+    "SELECT format('SELECT strait.drop_stamper(%s, true)', substr(proname, 7)) AS sql FROM pg_proc"
     " WHERE pronamespace = 'strait'::regnamespace AND proname ~ '^stamp_\\d+$'"
     " UNION ALL SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass)"
     " FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid AND pg_has_role(relowner, 'USAGE')"
@@ -58,17 +59,23 @@ static const char dropping_sql[] =
     "  strait.key_columns, strait.numbered, strait.stride, strait.strays, strait.share_sequences,"
     "  strait.bequeath_strides, strait.inherit_strides, strait.restore_sequence,"
     "  strait.attach, strait.is_armed, strait.is_held, strait.hold, strait.stamp_sql,"
-    "  strait.key_definition, strait.stamper_sql, strait.has_stamper, strait.watch;"
+    "  strait.key_definition, strait.stamper_sql, strait.has_stamper, strait.watch,"
+    "  strait.drop_stamper, strait.publish_versions;"
     "DROP TABLE strait.peers, strait.conflicts, strait.versions, strait.corrections, strait.strides";
+
+/* What an administrator has installed stays. */
+static const char emptying_sql[] = "DELETE FROM strait.conflicts; DELETE FROM strait.versions";
 
 bool versions_leave(struct connection *connection, const struct endpoint *endpoint,
                     struct error *error) {
     AUTO_RESULT *usable = connection_query(
         connection, error,
-        "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
-        " WHERE nspname = 'strait' AND relname = 'peers' AND pg_has_role(relowner, 'USAGE')");
+        "SELECT pg_has_role(relowner, 'USAGE') AS owned FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE nspname = 'strait' AND relname = 'peers' AND has_table_privilege(c.oid, 'DELETE')");
     if (PQntuples(usable) == 0)
         return usable != NULL;
+    if (!schema_check_trust(connection, error))
+        return false;
     AUTO_RESULT *others =
         connection_query(connection, error,
                          "WITH gone AS (DELETE FROM strait.peers WHERE owner = $1)"
@@ -81,7 +88,8 @@ bool versions_leave(struct connection *connection, const struct endpoint *endpoi
     for (int row = 0; row < PQntuples(steps); row++)
         if (!schema_run_briefly(connection, NULL, result_text(steps, row, "sql"), purpose, error))
             return false;
-    return steps != NULL && schema_run_briefly(connection, NULL, dropping_sql, purpose, error);
+    const char *last = result_flag(usable, 0, "owned") ? dropping_sql : emptying_sql;
+    return steps != NULL && schema_run_briefly(connection, NULL, last, purpose, error);
 }
 
 struct record versions_note(const struct record *change, struct arena *arena) {

@@ -7,6 +7,8 @@
 #define VERSIONS_TABLE "versions"
 #define CORRECTIONS_TABLE "corrections"
 
+extern const char versions_definition[];
+
 /* Enters the group among those that use them. No transaction is open. */
 bool versions_join(struct connection *connection, const struct endpoint *endpoint,
                    struct error *error);

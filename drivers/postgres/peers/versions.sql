@@ -3,6 +3,7 @@
 CREATE TABLE strait.peers (
     owner text PRIMARY KEY,
     node text COLLATE "C", -- of a Replicat's source
+    source_hop text, passed text, -- and how far it has come in that
     place integer, count integer -- of an Extract that shares out the sequences
 );
 
@@ -35,6 +36,15 @@ END $$;
 -- Published like strait.versions, for what a Replicat has changed of its own accord, and for what a
 -- TRUNCATE takes. A row is deleted as soon as it is written.
 CREATE TABLE strait.corrections (relation regclass, key uuid, stamp timestamptz, node text, correction jsonb);
+
+-- This and the other SECURITY DEFINER functions serve a user for whom an administrator has
+-- installed all of this.
+CREATE FUNCTION strait.publish_versions(owner text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('ALTER PUBLICATION %I ADD TABLE strait.versions;
+                    ALTER PUBLICATION %I ADD TABLE strait.corrections', owner, owner || '_i');
+END $$;
 
 -- The index by which a table's rows are told apart: its primary key, or one that could be.
 CREATE FUNCTION strait.key_index(target oid) RETURNS oid

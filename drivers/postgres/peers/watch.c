@@ -105,7 +105,7 @@ static const char untended_sql[] =
     "     AND CASE WHEN shared AND sequence NOT IN (TABLE locked) THEN strait.strays(s, p) END)";
 
 static const char sweep_sql[] =
-    "SELECT string_agg(format('DROP FUNCTION %s', oid::regprocedure), ';') AS sql FROM pg_proc f"
+    "SELECT string_agg(format('SELECT strait.drop_stamper(%s, false)', substr(proname, 7)), ';') AS sql FROM pg_proc f"
     " WHERE pronamespace = 'strait'::regnamespace AND proname ~ '^stamp_\\d+$' AND NOT EXISTS ("
     "   SELECT FROM pg_depend WHERE (refclassid, refobjid) = (f.tableoid, f.oid))";
 

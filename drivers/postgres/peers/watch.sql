@@ -155,7 +155,7 @@ END $$;
 -- For an Extract and its event triggers: brings a table's triggers and sequences, or a sequence,
 -- up to date. A held table stays so unless `opening`.
 CREATE FUNCTION strait.watch(extract_name text, target oid, opening boolean) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     peer strait.peers = (SELECT p FROM strait.peers p WHERE owner = extract_name);
     stamper text = 'strait.stamp_' || target;
@@ -171,13 +171,18 @@ BEGIN
     IF kind = 'r' AND NOT strait.has_stamper(target) THEN
         EXECUTE format('CREATE OR REPLACE FUNCTION %1$s() RETURNS trigger LANGUAGE plpgsql
                             SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %2$L;
-                        REVOKE ALL ON FUNCTION %1$s FROM PUBLIC; ALTER FUNCTION %1$s OWNER TO %3$s',
-                       stamper, strait.stamper_sql(target),
-                       (SELECT relowner::regrole FROM pg_class WHERE oid = 'strait.versions'::regclass));
+                        REVOKE ALL ON FUNCTION %1$s FROM PUBLIC', stamper, strait.stamper_sql(target));
     END IF;
     IF kind = 'r' AND (held OR NOT strait.is_armed(target)) THEN
         PERFORM strait.attach(target, stamper, 'strait.stamp_all', 'TRUNCATE', format('= %L', ''));
     END IF;
 END $$;
 
-REVOKE ALL ON FUNCTION strait.stamp_all, strait.hold_definitions FROM PUBLIC;
+CREATE FUNCTION strait.drop_stamper(number oid, cascades boolean) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('DROP FUNCTION strait.stamp_%s() %s', number, CASE WHEN cascades THEN 'CASCADE' END);
+END $$;
+
+REVOKE ALL ON FUNCTION strait.stamp_all, strait.hold_definitions, strait.watch, strait.drop_stamper,
+    strait.publish_versions FROM PUBLIC;
