@@ -106,6 +106,7 @@ struct apply_driver {
     /* Runs a query after all that has been given, in the same transaction. */
     bool (*look_up)(struct apply *apply, const char *query, const struct value *parameters,
                     size_t count, struct arena *arena, struct lookup_row *row, struct error *error);
+    const struct share_driver *shares; /* its handle is the apply */
 
     /* For handling errors; NULL where no change can be refused. Inside a transaction, the changes
      * added between these two calls are applied or, unless `keep` and all succeed, undone. Either

@@ -151,6 +151,7 @@ void delivery_attach(struct delivery *delivery, struct apply *apply) {
         .provide = delivery->driver->provide != NULL ? provide : NULL,
         .discard = discard,
         .context = delivery,
+        .shares = {delivery->driver->shares, apply},
     });
 }
 

@@ -136,8 +136,8 @@ static bool attempt(struct guard *guard, const struct entry *entries, size_t cou
                     struct error *error) {
     struct delivery *delivery = guard->delivery;
     size_t discarded = delivery->discarded_count, written = delivery->discards.waiting.size;
-    /* Alone, each record gets its own savepoint, and only a lookup could fail outside that. */
-    bool saves = !singly || entries->mapping->clauses->lookup_count > 0;
+    /* Alone, each record gets its own savepoint, and only a lookup or a share acts outside that. */
+    bool saves = !singly || entries->mapping->clauses->lookup_count > 0 || entries->mapping->splits;
     guard->failed_change.size = 0;
     if (saves && !delivery->driver->start_attempt(delivery->apply, error)) {
         error->state[0] = '\0';

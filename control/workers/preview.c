@@ -13,9 +13,10 @@ struct preview {
     json_t *request;
     struct stop *stop;
     pthread_t thread;
-    atomic_bool answered; /* setting it releases the next two */
+    atomic_bool answered; /* setting it releases the next three */
     struct catalog *tables;
     struct source_position moment;
+    bool has_ddl;
     bool done;
 };
 
@@ -94,8 +95,10 @@ json_t *preview_answer(struct worker *extract, const struct selection *selection
             ? mark(context, marking, error)
             : NULL;
     arena_free(&wish.arena);
-    if (reply != NULL)
+    if (reply != NULL) {
         put_mapped(reply, selection, tables);
+        json_object_set_new(reply, "ddl", json_boolean(source->ddl.enabled));
+    }
     catalog_free(tables);
     return reply;
 }
@@ -134,6 +137,7 @@ static void *ask(void *context) {
     }
     preview->tables = take_tables(reply);
     source_position_parse(request_member(reply, "position"), &preview->moment);
+    preview->has_ddl = request_flag(reply, "ddl");
     preview->answered = true;
     return NULL;
 }
@@ -173,9 +177,10 @@ bool preview_run(struct preview *preview, const struct mark *read, struct mapper
     if (preview == NULL || preview->done || !preview->answered ||
         source_position_compare(read->source, preview->moment) < 0)
         return true;
+    const struct ddl_filter *ddl = preview->has_ddl ? &preview->reader->config->ddl.filter : NULL;
     const struct table *table;
     for (size_t number = 0; (table = catalog_table(preview->tables, number)) != NULL; number++)
-        if (!mapper_check_table(mapper, table, error))
+        if (!mapper_check_table(mapper, table, ddl, error))
             return false;
     preview->done = true;
     return true;

@@ -107,7 +107,7 @@ static struct mapping *compile_for_inserts(const struct mapping_planner *planner
 static struct mapping_planner planner_of(struct mapper *mapper) {
     const struct mapper_options *options = &mapper->options;
     return (struct mapping_planner){&mapper->arena, options->catalog, options->describe,
-                                    options->context};
+                                    options->context, options->shares};
 }
 
 static struct mapping *compile(struct mapper *mapper, const struct table_rule *rule,
@@ -163,12 +163,17 @@ static bool provide_nothing(UNUSED void *context, UNUSED const struct mapping *m
     return true;
 }
 
-bool mapper_check_table(struct mapper *mapper, const struct table *table, struct error *error) {
+bool mapper_check_table(struct mapper *mapper, const struct table *table,
+                        const struct ddl_filter *ddl, struct error *error) {
     struct mapper trial = {.options = mapper->options};
     trial.options.catalog = catalog_new();
     if (trial.options.provide != NULL)
         trial.options.provide = provide_nothing;
-    bool fits = compile_mappings(&trial, table, error) != NULL;
+    const struct mappings *mappings = compile_mappings(&trial, table, error);
+    bool fits = mappings != NULL;
+    for (size_t i = 0;
+         fits && ddl != NULL && trial.options.shares.driver != NULL && i < mappings->count; i++)
+        fits = share_check_ddl(mappings->items[i], ddl, error);
     catalog_free(trial.options.catalog);
     arena_free(&trial.arena);
     return fits;

@@ -36,6 +36,7 @@ struct mapper_options {
     bool (*discard)(void *context, const struct mapping *mapping, const struct record *record,
                     const struct error *cause, struct error *error);
     void *context;
+    struct share_target shares;
 };
 
 struct mappings {
@@ -56,8 +57,9 @@ const struct mappings *mapper_mappings(struct mapper *mapper, const struct table
 /* mapping_check_target for each line. */
 bool mapper_check_targets(struct mapper *mapper, struct error *error);
 /* Whether the table's first record would find its mappings. It keeps none, and creates nothing. The
- * table may be of any catalog. */
-bool mapper_check_table(struct mapper *mapper, const struct table *table, struct error *error);
+ * table may be of any catalog. `ddl` chooses from the trail's DDL, and is NULL if it has none. */
+bool mapper_check_table(struct mapper *mapper, const struct table *table,
+                        const struct ddl_filter *ddl, struct error *error);
 
 /* Starts a transaction, which is borrowed. `position` is where it stands in the trail, if known. */
 void mapper_begin(struct mapper *mapper, const struct transaction *transaction,

@@ -120,7 +120,8 @@ static bool plan_filters(struct plan *plan) {
         filter->of_row = filter->operations == ALL_OPERATIONS && !plan->mapping->inserts_only &&
                          !clauses->events.ignore && !clauses->events.discard &&
                          (binding.traits & (TRAIT_EVENT | TRAIT_LOOKS_UP)) == 0;
-        mapping->splits |= (binding.traits & TRAIT_SPLITS) != 0;
+        filter->splits = (binding.traits & TRAIT_SPLITS) != 0;
+        mapping->splits |= filter->splits;
         bool reads_old_row = (filter->of_row && applies(plan, RECORD_UPDATE)) ||
                              ((filter->operations & OPERATION_BIT(RECORD_DELETE)) != 0 &&
                               applies(plan, RECORD_DELETE));
@@ -416,14 +417,18 @@ struct mapping *mapping_compile(const struct mapping_planner *planner,
           plan_key(&plan) && check_before_rows(&plan) && check_conflict_columns(&plan)))
         return NULL;
     mapping->target = catalog_add(planner->catalog, &plan.target);
-    return mapping;
+    bool shared = mapping->splits && !mapping->inserts_only && plan.described != NULL &&
+                  planner->shares.driver != NULL;
+    return !shared || share_plan(planner->shares, plan.arena, mapping, plan.described, error)
+               ? mapping
+               : NULL;
 }
 
 bool mapping_check_target(const struct mapping_planner *planner, const struct table_rule *rule,
                           struct error *error) {
     const struct clauses *clauses = rule->clauses;
     if (clauses == NULL || clauses->history != HISTORY_NONE || planner->describe == NULL ||
-        pattern_has_wildcard(&rule->target))
+        rule->target.schema == NULL || pattern_has_wildcard(&rule->target))
         return true;
     struct table nameless = {
         .schema = "", .name = "", .root_schema = "", .root_name = "", .bound = ""};

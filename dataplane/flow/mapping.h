@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dataplane/flow/clauses.h"
+#include "dataplane/flow/share.h"
 #include "dataplane/trail/catalog.h"
 
 /* Where a column of the target gets its value. */
@@ -17,6 +18,7 @@ struct mapping_filter {
     struct expression test;
     unsigned operations;
     bool of_row; /* it says whether a row belongs on the target, so an update can move one */
+    bool splits; /* it has @RANGE */
 };
 
 struct mapping {
@@ -31,6 +33,7 @@ struct mapping {
     bool inserts_only;           /* every change becomes a new row */
     struct mapping_column *columns;
     struct mapping_filter *filters;
+    const struct share *share; /* NULL unless it splits, and can tell its rows on the target */
     struct expression *tokens;
     struct expression **lookup_parameters;
     const struct mapping *exception; /* takes the changes that this one fails to apply; or NULL */
@@ -45,6 +48,7 @@ struct mapping_planner {
     struct catalog *catalog;    /* gets the target tables */
     target_describer *describe; /* NULL where there is no target to look at */
     void *context;
+    struct share_target shares;
 };
 
 /* The source's definition under the names that the rule gives it. */

@@ -17,5 +17,6 @@ flow = declare_dependency(dependencies: flow_needs,
     'rows.c',
     'selection.c',
     'shaper.c',
+    'share.c',
     'text_functions.c',
   ), c_args: '-Wno-missing-field-initializers', dependencies: flow_needs))

@@ -4,6 +4,8 @@
 #include "dataplane/flow/rows.h"
 #include "dataplane/trail/note.h"
 
+#include <inttypes.h>
+
 #define WHOLE_ROWS_HINT                                                                            \
     "Capture whole rows with GETUPDATEBEFORES in the Extract, or ADD TRANDATA ... ALLCOLS, and "   \
     "reload the table."
@@ -85,13 +87,23 @@ static struct images find_images(struct shaper *shaper, const struct record *rec
     return images;
 }
 
-/* Clears `*passes` if the image fails a filter of that sort. */
-static bool test(struct shaper *shaper, enum record_kind kind, bool of_row,
+enum filter_sort {
+    OF_CHANGE = 1,
+    OF_SHARE = 2,
+    OF_CONTENT = 4,
+    OF_ROW = OF_SHARE | OF_CONTENT,
+};
+
+/* Clears `*passes` if the image fails a filter of those sorts. */
+static bool test(struct shaper *shaper, enum record_kind kind, enum filter_sort sorts,
                  const struct value *image, bool *passes) {
     const struct mapping *mapping = shaper->mapping;
     for (size_t i = 0; i < mapping->clauses->filter_count && *passes; i++) {
         const struct mapping_filter *filter = &mapping->filters[i];
-        if (filter->of_row != of_row || (filter->operations & OPERATION_BIT(kind)) == 0)
+        enum filter_sort sort = !filter->of_row  ? OF_CHANGE
+                                : filter->splits ? OF_SHARE
+                                                 : OF_CONTENT;
+        if ((sort & sorts) == 0 || (filter->operations & OPERATION_BIT(kind)) == 0)
             continue;
         struct datum verdict = evaluate(shaper, &filter->test, image);
         if (verdict.kind == DATUM_INVALID)
@@ -106,12 +118,12 @@ static bool test(struct shaper *shaper, enum record_kind kind, bool of_row,
 /* What the change is to the rows that the filters let through: 0 if it is nothing. */
 static bool filter(struct shaper *shaper, enum record_kind *kind, struct images images) {
     bool happens = true, was = images.old != NULL, is = images.new != NULL;
-    if (!test(shaper, *kind, false, is ? images.new : images.old, &happens) ||
-        (happens && !test(shaper, *kind, true, images.new, &is)))
+    if (!test(shaper, *kind, OF_CHANGE, is ? images.new : images.old, &happens) ||
+        (happens && !test(shaper, *kind, OF_ROW, images.new, &is)))
         return false;
     if (images.old == images.new)
         was = is;
-    else if (happens && !test(shaper, *kind, true, images.old, &was))
+    else if (happens && !test(shaper, *kind, OF_ROW, images.old, &was))
         return false;
     if (!happens || (!was && !is))
         *kind = 0;
@@ -148,7 +160,8 @@ static const struct value *shape_new(struct shaper *shaper, const struct value *
             return NULL;
         }
         if (!value_is_known(row[i]))
-            row[i] = (struct value){.kind = missing};
+            row[i] =
+                shaper->inherited != NULL ? shaper->inherited[i] : (struct value){.kind = missing};
     }
     return row;
 }
@@ -220,7 +233,8 @@ static bool yield(struct shaper *shaper, enum record_kind kind, struct images im
                          .tokens = source->tokens,
                          .token_count = source->token_count};
     bool moved_in = kind == RECORD_INSERT && source->kind == RECORD_UPDATE &&
-                    !mapping->inserts_only && !mapping->rule->switches.insert_updates;
+                    !mapping->inserts_only && !mapping->rule->switches.insert_updates &&
+                    shaper->inherited == NULL;
     enum value_kind missing = kind == RECORD_UPDATE ? VALUE_UNCHANGED : VALUE_ABSENT;
     if (kind != RECORD_DELETE) {
         bool as_it_is = !mapping->reshapes && kind == source->kind;
@@ -279,8 +293,50 @@ static void start_record(struct shaper *shaper, const struct record *record) {
     size_t lookups = shaper->mapping->clauses->lookup_count;
     shaper->evaluation.record = record;
     shaper->evaluation.fault = NULL;
+    shaper->inherited = NULL;
     if (lookups > 0)
         shaper->results = arena_zeroed(&shaper->evaluation.arena, lookups, sizeof *shaper->results);
+}
+
+/* A computed column may read any value. */
+static bool lacks_values(const struct mapping *mapping, const struct value *image) {
+    bool any = false;
+    for (size_t i = 0; i < mapping->source->column_count; i++)
+        any |= image[i].kind == VALUE_UNCHANGED;
+    for (size_t i = 0; any && i < mapping->target->column_count; i++)
+        if (mapping->columns[i].source < 0 ||
+            image[mapping->columns[i].source].kind == VALUE_UNCHANGED)
+            return true;
+    return false;
+}
+
+/* For an update that is an insert or a delete to this share, and the reverse to another. Only the
+ * target has the large values that it left alone. */
+static bool change_shares(struct shaper *shaper, enum record_kind kind, struct images images) {
+    const struct mapping *mapping = shaper->mapping;
+    struct share_target target = shaper->options->shares;
+    struct evaluation *evaluation = &shaper->evaluation;
+    bool moves = target.driver != NULL && mapping->keyed &&
+                 !mapping->rule->switches.insert_updates && lacks_values(mapping, images.new);
+    if (!test(shaper, RECORD_UPDATE, OF_CONTENT, kind == RECORD_INSERT ? images.old : images.new,
+              &moves))
+        return false;
+    if (!moves)
+        return true;
+    const struct transaction *transaction = evaluation->transaction;
+    struct handover handover = {.change =
+                                    arena_printf(&evaluation->arena, "%s %" PRIu64 " %" PRIu64 " ",
+                                                 source_position_format(transaction->position).text,
+                                                 transaction->xid, evaluation->sequence),
+                                .table = mapping->target,
+                                .key = shape_old(shaper, images.old)};
+    if (handover.key == NULL)
+        return false;
+    if (kind == RECORD_DELETE)
+        return target.driver->hand_over(target.handle, &handover, shaper->error);
+    shaper->inherited =
+        target.driver->take_over(target.handle, &handover, &evaluation->arena, shaper->error);
+    return shaper->inherited != NULL;
 }
 
 static bool follow_change(struct shaper *shaper, const struct record *record,
@@ -297,6 +353,8 @@ static bool follow_change(struct shaper *shaper, const struct record *record,
         return false;
     if (kind == 0)
         return true;
+    if (mapping->splits && kind != record->kind && !change_shares(shaper, kind, images))
+        return false;
     if (!act(shaper, kind == RECORD_DELETE ? images.old : images.new, &dropped))
         return false;
     if (dropped || (kind == RECORD_DELETE && switches->ignore_deletes))
@@ -333,6 +391,18 @@ static bool follow_rows(struct shaper *shaper, const struct record *record) {
     return flush_lines(shaper, &out);
 }
 
+static bool owns_row(void *context, const struct value *values, bool *own,
+                     UNUSED struct error *error) {
+    struct shaper *shaper = context;
+    const struct mapping *mapping = shaper->mapping;
+    arena_reset(&shaper->evaluation.arena);
+    struct value *image = new_row(shaper, mapping->source->column_count);
+    for (size_t i = 0; i < mapping->share->count; i++)
+        image[mapping->share->columns[i]] = values[i];
+    *own = true;
+    return test(shaper, RECORD_DELETE, OF_SHARE, image, own);
+}
+
 static bool follow_truncate(struct shaper *shaper, const struct record *record) {
     const struct mapping *mapping = shaper->mapping;
     const struct event_actions *events = &mapping->clauses->events;
@@ -342,6 +412,10 @@ static bool follow_truncate(struct shaper *shaper, const struct record *record) 
     start_record(shaper, record);
     if (mapping->inserts_only)
         return yield(shaper, RECORD_INSERT, (struct images){0}, NULL);
+    struct share_target target = shaper->options->shares;
+    if (mapping->share != NULL)
+        return target.driver->sweep(target.handle, mapping->target, mapping->share, owns_row,
+                                    shaper, shaper->error);
     if (mapping->splits)
         return error_refuse(
             shaper->error,

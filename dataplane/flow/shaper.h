@@ -16,6 +16,7 @@ struct shaper {
     struct lookup_result *results; /* of the mapping's lookups, for the image being read */
     struct map lasting_results;    /* of EXEC ONCE, by the lookup's place */
     struct arena lasting;
+    const struct value *inherited; /* the target's old row, if another share has handed it over */
     struct buffer row, lines;
     struct error *error;
     bool lookup_failed, stop;

@@ -1,4 +1,7 @@
 """Pumps that filter, tables that are split among Replicats, and tables that are merged."""
+import pytest
+
+from tests.rig.faults import hold_group
 from tests.rig.waiting import wait_until
 
 ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, amount int)"
@@ -70,11 +73,11 @@ def test_each_hop_tries_its_lines_on_what_the_one_before_sends(sites, source, ta
     far.await_event("public.memos has no column body")
 
 
-def start(shell, source, target, replicats):
+def start(shell, source, target, replicats, switch="GETUPDATEBEFORES"):
     shell.parameters("mgr", "PORT 7809")
     shell.parameters("eshop", f"""EXTRACT eshop
         SOURCEDB '{source.uri}'
-        GETUPDATEBEFORES
+        {switch}
         EXTTRAIL ./dirdat/lt
         TABLE *.*;""")
     shell(ADD_EXTRACT)
@@ -121,6 +124,80 @@ def test_ranges_take_over_from_a_replicat_at_its_position(shell, source, target)
     shell.home.wait()
     assert target.rows("TABLE orders ORDER BY id") == source.rows("TABLE orders ORDER BY id")
     assert all(shell.group(f"R{i}")["counters"]["rows"] > 50 for i in (2, 3))
+
+
+def shares(count, before="", more=""):
+    return {f"r{i}": f"{before}\nMAP *.*, TARGET *.*, FILTER (@RANGE ({i}, {count})){more};"
+            for i in range(1, count + 1)}
+
+
+@pytest.mark.parametrize("before, more", [
+    ("", ""), ("REPERROR (23514, DISCARD)", ", COLMAP (USEDEFAULTS, note = @STRTRIM (note))")])
+def test_shares_hand_over_the_large_values_that_a_key_change_leaves_out(shell, source, target,
+                                                                        before, more):
+    for database in source, target:
+        database.execute(f"""{ORDERS}; ALTER TABLE orders ADD note text, ADD scan bytea,
+            ALTER note SET STORAGE EXTERNAL, ALTER scan SET STORAGE EXTERNAL""")
+    start(shell, source, target, shares(3, before, more), switch="")
+    source.execute(r"""INSERT INTO orders SELECT n, 0, repeat(n || E'"{\\,é', 3000),
+            CASE n % 2 WHEN 0 THEN repeat('x', 9000 + n)::bytea END FROM generate_series(1, 40) n;
+        UPDATE orders SET id = -id; UPDATE orders SET note = note || id WHERE id % 3 = 0;
+        UPDATE orders SET id = -id, amount = 1""")
+    shell.home.wait()
+    with hold_group(shell.home, "R1"):
+        source.execute("UPDATE orders SET id = id + 100")
+        wait_until(lambda: target.value("""SELECT count(*) = 2 FROM pg_stat_activity
+            WHERE datname = current_database() AND query LIKE 'WITH taken%'"""), "both to wait")
+        shell("STOP r2\nSTART r2")
+    shell.home.wait()
+    assert target.rows("TABLE orders ORDER BY id") == source.rows("TABLE orders ORDER BY id")
+
+
+def test_a_truncate_leaves_the_rows_of_a_share_that_is_ahead(shell, source, target):
+    days = "CREATE TABLE days (day int PRIMARY KEY)"
+    source.execute(f"""{ORDERS}; {days} PARTITION BY RANGE (day);
+        CREATE TABLE early PARTITION OF days FOR VALUES FROM (0) TO (50);
+        CREATE TABLE late PARTITION OF days FOR VALUES FROM (50) TO (200)""")
+    target.create_role("keeper")
+    target.execute(f"""{ORDERS} PARTITION BY HASH (id); {days};
+        CREATE TABLE odd PARTITION OF orders FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+        CREATE TABLE even PARTITION OF orders FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+        CREATE FUNCTION fine(int) RETURNS bool LANGUAGE sql AS 'SELECT true';
+        ALTER FUNCTION fine OWNER TO keeper;
+        ALTER TABLE orders OWNER TO keeper, ADD CHECK (fine(id))""")
+    start(shell, source, target, shares(2), switch="")
+    source.execute("""INSERT INTO orders SELECT n, 0 FROM generate_series(1, 12000) n;
+                      INSERT INTO days SELECT generate_series(0, 99)""")
+    shell.home.wait()
+    with hold_group(shell.home, "R1"):
+        source.execute("""INSERT INTO orders VALUES (-1, 0), (-2, 0), (-3, 0);
+            TRUNCATE orders, early; INSERT INTO days SELECT generate_series(20, 29);
+            INSERT INTO orders SELECT n, 1 FROM generate_series(1, 100) n""")
+        wait_until(lambda: target.value("SELECT sum(amount) FROM orders"), "the other share")
+    shell.home.wait()
+    for query in "TABLE orders ORDER BY id", "TABLE days ORDER BY day":
+        assert target.rows(query) == source.rows(query)
+
+
+def test_what_shares_cannot_keep_right_is_refused_at_the_start(shell, source, target):
+    for database in source, target:
+        database.execute("""CREATE TABLE users (shop int, id int, mail text, PRIMARY KEY (shop, id),
+                CONSTRAINT one_mail UNIQUE (shop, mail));
+            CREATE TABLE stays (id int PRIMARY KEY, nights int4range,
+                CONSTRAINT no_overlap EXCLUDE USING gist (nights WITH &&))""")
+    start(shell, source, target, {"r1": "MAP public.*, TARGET public.*;"}, switch="DDL")
+    users = "MAP public.users, TARGET public.users, FILTER (@RANGE (1, 2, shop))"
+    shell("STOP r1")
+    for lines, refusal in [
+            ("MAP public.users, FILTER (@RANGE (1, 2));", "collide in its index public.one_mail"),
+            ("MAP public.stays, FILTER (@RANGE (1, 2));", "collide in its index public.no_overlap"),
+            (f"{users};", "the Extract captures DDL, which every share of public.users would run"),
+            ("MAP public.users, FILTER (ON INSERT, @RANGE (1, 2, shop));", "at a TRUNCATE of"),
+            (f"DDL EXCLUDE ALL\n{users};\nMAP public.users, FILTER (di = 1);", "has no column di")]:
+        shell.parameters("r1", f"REPLICAT r1\nTARGETDB '{target.uri}'\n{lines}")
+        shell.attempt("START r1")
+        shell.await_event(refusal)
+        shell.await_state("R1", "ABENDED")
 
 
 def test_two_tables_merge_under_a_wider_key(shell, source, target):

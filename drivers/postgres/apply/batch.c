@@ -151,9 +151,9 @@ char *batch_delete_sql(struct batch *batch, const struct table *table, struct er
     const struct route *route = batch_route(batch, table, error);
     if (route == NULL)
         return NULL;
-    if (route->table == table || table->bound[0] == '\0')
-        return sql_make("DELETE FROM %s", route->relation);
-    return bound_delete_sql(route->relation, table);
+    AUTO_FREE char *delete = sql_make("DELETE FROM %s", route->relation);
+    return route->table == table || table->bound[0] == '\0' ? memory_text(delete)
+                                                            : bound_restrict_sql(delete, table);
 }
 
 /* Tables that were truncated together are truncated together, as their foreign keys demand. */

@@ -15,10 +15,10 @@ static const char hash_sql[] =
     "            found[2] || ')';"
     "    bound = replace(bound, found[1], stand_in::regclass::oid::text || '::oid');"
     "  END LOOP;"
-    "  EXECUTE 'DELETE FROM ' || %L || ' WHERE ' || bound;"
+    "  EXECUTE %L || ' WHERE ' || bound;"
     " END";
 
-char *bound_delete_sql(const char *relation, const struct table *partition) {
+char *bound_restrict_sql(const char *sql, const struct table *partition) {
     AUTO_FREE char *root = sql_make("%T", partition->root_schema, partition->root_name);
     if (strncmp(partition->bound, BOUND_IN_DOUBT, strlen(BOUND_IN_DOUBT)) == 0) {
         AUTO_FREE char *message = memory_printf(
@@ -27,5 +27,5 @@ char *bound_delete_sql(const char *relation, const struct table *partition) {
             partition->root_schema, partition->root_name);
         return sql_make("RAISE USING MESSAGE = %L", message);
     }
-    return sql_make(hash_sql, partition->bound, root, relation);
+    return sql_make(hash_sql, partition->bound, root, sql);
 }

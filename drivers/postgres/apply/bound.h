@@ -6,5 +6,5 @@
 /* Goes before a bound that may have moved since the change was made. */
 #define BOUND_IN_DOUBT "doubtful: "
 
-/* A PL/pgSQL statement that deletes them from `relation`. The caller frees it. */
-char *bound_delete_sql(const char *relation, const struct table *partition);
+/* A PL/pgSQL statement that runs `sql` with a WHERE clause for them. The caller frees it. */
+char *bound_restrict_sql(const char *sql, const struct table *partition);

@@ -8,6 +8,7 @@ struct apply {
     struct apply_job job;
     int bell;
     struct connection *connection;
+    struct connection *courier; /* see shares.c; NULL until it is needed */
     struct ledger ledger;
     struct origin origin;
     struct crew *crew;

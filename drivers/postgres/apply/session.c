@@ -8,6 +8,7 @@
 #include "drivers/postgres/apply/history.h"
 #include "drivers/postgres/apply/inquiry.h"
 #include "drivers/postgres/apply/rewind.h"
+#include "drivers/postgres/apply/shares.h"
 #include "drivers/postgres/ddl/replay.h"
 #include "drivers/postgres/ddl/sequences.h"
 #include "drivers/postgres/peers/precedence.h"
@@ -31,6 +32,7 @@ static void close_apply(struct apply *apply) {
     batch_free(apply->batch);
     origin_close(&apply->origin);
     connection_close(apply->connection);
+    connection_close(apply->courier);
     close(apply->bell);
     free(apply);
 }
@@ -381,6 +383,7 @@ const struct apply_driver postgres_apply = {
     .describe = describe,
     .provide = provide,
     .look_up = look_up,
+    .shares = &postgres_shares,
     .start_attempt = start_attempt,
     .end_attempt = end_attempt,
     .is_loading = is_loading,
