@@ -103,7 +103,8 @@ struct apply_driver {
     /* Creates or widens a table of changes, in the open transaction. */
     bool (*provide)(struct apply *apply, const struct table *table, enum history_kind kind,
                     struct error *error);
-    /* Runs a query after all that has been given, in the same transaction. */
+    /* Runs a query after all that has been given, in the same transaction. With NULL for
+     * `parameters`, it only finds the query's columns. */
     bool (*look_up)(struct apply *apply, const char *query, const struct value *parameters,
                     size_t count, struct arena *arena, struct lookup_row *row, struct error *error);
     const struct share_driver *shares; /* its handle is the apply */

@@ -44,18 +44,61 @@ enum datum_kind shaper_run_lookup(struct shaper *shaper, size_t number) {
     return DATUM_VALUE;
 }
 
+static const struct datum *find_result(const struct lookup_row *row,
+                                       const struct expression *wanted, struct error *error) {
+    for (size_t i = 0; i < row->count; i++)
+        if (strcmp(row->names[i], wanted->name) == 0)
+            return &row->values[i];
+    error_refuse(error, "Name the query's columns with AS.",
+                 "%s: the query of SQLEXEC %s has no column %s", wanted->place, wanted->qualifier,
+                 wanted->name);
+    return NULL;
+}
+
 struct datum shaper_look_up(struct evaluation *evaluation, const struct expression *wanted) {
     struct shaper *shaper = (struct shaper *)evaluation;
     enum datum_kind status = shaper_run_lookup(shaper, (size_t)wanted->selector);
     if (status != DATUM_VALUE)
         return datum_status(status);
-    const struct lookup_row *row = &shaper->results[wanted->selector].row;
-    for (size_t i = 0; i < row->count; i++)
-        if (strcmp(row->names[i], wanted->name) == 0)
-            return row->values[i];
-    error_refuse(shaper->error, "Name the query's columns with AS.",
-                 "%s: the query of SQLEXEC %s has no column %s", wanted->place, wanted->qualifier,
-                 wanted->name);
-    shaper->lookup_failed = true;
-    return datum_status(DATUM_INVALID);
+    const struct datum *result =
+        find_result(&shaper->results[wanted->selector].row, wanted, shaper->error);
+    shaper->lookup_failed |= result == NULL;
+    return result != NULL ? *result : datum_status(DATUM_INVALID);
+}
+
+static bool check_results(const struct lookup_row *rows, const struct expression *expression,
+                          struct error *error) {
+    if (expression->kind == EXPRESSION_LOOKUP)
+        return find_result(&rows[expression->selector], expression, error) != NULL;
+    for (size_t i = 0; expression->kind == EXPRESSION_CALL && i < expression->count; i++)
+        if (!check_results(rows, &expression->arguments[i], error))
+            return false;
+    return true;
+}
+
+static bool check_assignments(const struct lookup_row *rows, const struct assignments *list,
+                              struct error *error) {
+    for (size_t i = 0; i < list->count; i++)
+        if (!check_results(rows, &list->items[i].value, error))
+            return false;
+    return true;
+}
+
+bool shaper_check_lookups(const struct mapper_options *options, const struct clauses *clauses,
+                          struct error *error) {
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct lookup_row *rows = arena_zeroed(&arena, clauses->lookup_count + 1, sizeof *rows);
+    for (size_t i = 0; i < clauses->lookup_count; i++) {
+        const struct lookup *lookup = &clauses->lookups[i];
+        if (!options->look_up(options->context, lookup, NULL, &arena, &rows[i], error))
+            return error_wrap(error, "%s: SQLEXEC %s", lookup->place, lookup->id);
+    }
+    for (size_t i = 0; i < clauses->lookup_count; i++)
+        if (!check_assignments(rows, &clauses->lookups[i].parameters, error))
+            return false;
+    for (size_t i = 0; i < clauses->filter_count; i++)
+        if (!check_results(rows, &clauses->filters[i].test, error))
+            return false;
+    return check_assignments(rows, &clauses->columns, error) &&
+           check_assignments(rows, &clauses->tokens, error);
 }

@@ -163,6 +163,14 @@ static bool provide_nothing(UNUSED void *context, UNUSED const struct mapping *m
     return true;
 }
 
+static bool check_mapping(const struct mapper_options *options, const struct mapping *mapping,
+                          const struct ddl_filter *ddl, struct error *error) {
+    return shaper_check_lookups(options, mapping->clauses, error) &&
+           (ddl == NULL || options->shares.driver == NULL ||
+            share_check_ddl(mapping, ddl, error)) &&
+           (mapping->exception == NULL || check_mapping(options, mapping->exception, NULL, error));
+}
+
 bool mapper_check_table(struct mapper *mapper, const struct table *table,
                         const struct ddl_filter *ddl, struct error *error) {
     struct mapper trial = {.options = mapper->options};
@@ -171,9 +179,8 @@ bool mapper_check_table(struct mapper *mapper, const struct table *table,
         trial.options.provide = provide_nothing;
     const struct mappings *mappings = compile_mappings(&trial, table, error);
     bool fits = mappings != NULL;
-    for (size_t i = 0;
-         fits && ddl != NULL && trial.options.shares.driver != NULL && i < mappings->count; i++)
-        fits = share_check_ddl(mappings->items[i], ddl, error);
+    for (size_t i = 0; fits && i < mappings->count; i++)
+        fits = check_mapping(&trial.options, mappings->items[i], ddl, error);
     catalog_free(trial.options.catalog);
     arena_free(&trial.arena);
     return fits;
@@ -345,6 +352,21 @@ bool selection_needs_before(const struct selection *selection, const struct tabl
             return true;
     return !compiles(selection, *table, false, &ignored) &&
            compiles(selection, *table, true, &ignored);
+}
+
+bool selection_needs_unchanged(const struct selection *selection, const struct table *table) {
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct mapping_planner planner = {.arena = &arena, .catalog = catalog_new()};
+    const struct table_rule **rules;
+    struct error ignored;
+    bool needs = false;
+    for (size_t i = selection_choose(&arena, selection, table, &rules); i > 0; i--) {
+        const struct mapping *mapping =
+            mapping_compile(&planner, rules[i - 1], table, false, &ignored);
+        needs |= mapping != NULL && mapping_needs_unchanged(mapping);
+    }
+    catalog_free(planner.catalog);
+    return needs && compiles(selection, *table, true, &ignored);
 }
 
 bool selection_fits(const struct selection *selection, const struct table *table,

@@ -29,6 +29,7 @@ struct mapper_options {
                  struct error *error);
     /* The rest may be NULL. A line that needs one that is NULL is refused. */
     target_describer *describe;
+    /* With NULL for `parameters`, it runs nothing, and gives the query's columns. */
     bool (*look_up)(void *context, const struct lookup *lookup, const struct value *parameters,
                     struct arena *arena, struct lookup_row *row, struct error *error);
     /* Creates or widens the target of a HISTORY or JOURNAL line. */
@@ -56,8 +57,9 @@ const struct mappings *mapper_mappings(struct mapper *mapper, const struct table
 
 /* mapping_check_target for each line. */
 bool mapper_check_targets(struct mapper *mapper, struct error *error);
-/* Whether the table's first record would find its mappings. It keeps none, and creates nothing. The
- * table may be of any catalog. `ddl` chooses from the trail's DDL, and is NULL if it has none. */
+/* Whether the table's first record would find its mappings, and their lookups. It keeps none, and
+ * creates nothing. The table may be of any catalog. `ddl` chooses from the trail's DDL, and is NULL
+ * if it has none. */
 bool mapper_check_table(struct mapper *mapper, const struct table *table,
                         const struct ddl_filter *ddl, struct error *error);
 
@@ -84,6 +86,8 @@ bool mapper_wants_stop(const struct mapper *mapper);
 
 /* Whether the selection's lines need the whole old row of this table's updates and deletes. */
 bool selection_needs_before(const struct selection *selection, const struct table *table);
+/* Whether they may need a large value that an update leaves alone, and can be given whole rows. */
+bool selection_needs_unchanged(const struct selection *selection, const struct table *table);
 /* Whether its lines can be compiled for the table, given whole old rows. */
 bool selection_fits(const struct selection *selection, const struct table *table,
                     struct error *error);

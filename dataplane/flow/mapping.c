@@ -445,3 +445,14 @@ bool mapping_check_target(const struct mapping_planner *planner, const struct ta
     }
     return clauses->exception == NULL || mapping_check_target(planner, clauses->exception, error);
 }
+
+bool mapping_needs_unchanged(const struct mapping *mapping) {
+    if (mapping->direct || mapping->inserts_only || mapping->rule->switches.ignore_updates)
+        return false;
+    bool needs = false;
+    for (size_t i = 0; i < mapping->clauses->filter_count; i++)
+        needs |= mapping->filters[i].of_row;
+    for (size_t i = 0; i < mapping->target->column_count; i++)
+        needs |= mapping->columns[i].many_columns;
+    return needs;
+}

@@ -65,3 +65,6 @@ struct mapping *mapping_compile(const struct mapping_planner *planner,
  * target that it names outright, and that exists. */
 bool mapping_check_target(const struct mapping_planner *planner, const struct table_rule *rule,
                           struct error *error);
+/* Whether an update can need a value that it left alone: to move a row into a filter, or to compute
+ * a column from several. */
+bool mapping_needs_unchanged(const struct mapping *mapping);

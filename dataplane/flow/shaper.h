@@ -30,6 +30,10 @@ bool shaper_follow(struct shaper *shaper, const struct mapping *mapping,
 /* Returns DATUM_VALUE once the result is there, or the status that kept the lookup from running. */
 enum datum_kind shaper_run_lookup(struct shaper *shaper, size_t number);
 struct datum shaper_look_up(struct evaluation *evaluation, const struct expression *wanted);
+/* Whether the target takes the line's queries, and they have the columns that it reads. None is
+ * run. */
+bool shaper_check_lookups(const struct mapper_options *options, const struct clauses *clauses,
+                          struct error *error);
 
 static inline struct value value_from(struct datum datum) {
     if (datum.kind == DATUM_VALUE)

@@ -3,6 +3,8 @@ import random
 import re
 from decimal import Decimal
 
+import pytest
+
 from tests.rig.waiting import wait_until
 
 ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, amount numeric, note text, secret text);"
@@ -139,6 +141,8 @@ def test_an_unknown_source_column_is_named_before_any_change(pipeline):
             ("COLMAP (USEDEFAULTS, note = secert)", "no column secert; did you mean secret"),
             ("FILTER (di > 1)", "no column di; did you mean id"),
             ("WHERE (amount > 1)", "the filter needs the old value of amount"),
+            ("SQLEXEC (ID a, QUERY 'SELECT nmae FROM pg_settings')", 'a: column "nmae" does not'),
+            ("SQLEXEC (ID b, QUERY 'SELECT 1 AS one'), FILTER (b.two)", "b has no column two"),
             ("COMPARECOLS (ON UPDATE KEYINCLUDING (nute))", "no column nute; did you mean note")]:
         pipeline.start(f"MAP public.ord*, TARGET public.*, {clause};")
         await_refusal(pipeline, refusal)
@@ -156,6 +160,18 @@ def test_lines_are_tried_on_the_tables_as_the_backlog_leaves_them(pipeline, sour
         MAP public.orders, TARGET audit.orders, HISTORY;
         MAP public.zoo, TARGET public.zoo, FILTER (di > 1);""", tables)
     await_refusal(pipeline, "public.zoo has no column di")
+
+
+@pytest.mark.parametrize("clause, change, expected", [
+    ("WHERE (id > 1)", "id = 2", "id, note"),
+    ("COLMAP (USEDEFAULTS, note = @STRCAT (note, amount))", "amount = 6", "id, note || amount")])
+def test_an_extract_gets_the_large_values_that_its_line_needs(pipeline, source, target, clause,
+                                                              change, expected):
+    pipeline.create(ORDERS)
+    pipeline.start(tables=f"TABLE public.orders, {clause};").wait()
+    pipeline.apply(f"INSERT INTO orders VALUES (1, 5, {LARGE}); UPDATE orders SET {change}")
+    assert target.rows("SELECT id, note FROM orders") == source.rows(
+        f"SELECT {expected} FROM orders")
 
 
 def test_keycols_find_the_row_and_cols_choose_what_travels(pipeline, source, target):

@@ -54,15 +54,32 @@ static void keep_first_row(const PGresult *result, struct arena *arena, struct l
     }
 }
 
-bool inquiry_look_up(struct connection *connection, const char *query,
-                     const struct value *parameters, size_t count, struct arena *arena,
-                     struct lookup_row *row, struct error *error) {
+static PGresult *describe_query(struct connection *connection, const char *query,
+                                struct error *error) {
+    PQsendPrepare(connection->pg, "", query, 0, NULL);
+    if (!result_discard(connection_finish(connection, error)))
+        return NULL;
+    PQsendDescribePrepared(connection->pg, "");
+    return connection_finish(connection, error);
+}
+
+static PGresult *run_query(struct connection *connection, const char *query,
+                           const struct value *parameters, size_t count, struct arena *arena,
+                           struct error *error) {
     const char **words = arena_zeroed(arena, count + 1, sizeof(const char *));
     words[0] = query;
     for (size_t i = 0; i < count; i++)
         if (parameters[i].kind == VALUE_TEXT)
             words[i + 1] = arena_copy(arena, parameters[i].text, parameters[i].size);
-    AUTO_RESULT *result = connection_query_list(connection, error, words, count + 1);
+    return connection_query_list(connection, error, words, count + 1);
+}
+
+bool inquiry_look_up(struct connection *connection, const char *query,
+                     const struct value *parameters, size_t count, struct arena *arena,
+                     struct lookup_row *row, struct error *error) {
+    AUTO_RESULT *result = parameters != NULL
+                              ? run_query(connection, query, parameters, count, arena, error)
+                              : describe_query(connection, query, error);
     if (result == NULL)
         return error_has_state(error, "42P01")
                    ? error_hint(error, "Write the table's schema too: the search path is empty.")

@@ -7,7 +7,7 @@
 /* pgoutput leaves generated columns out before version 18, so a key that has one is of no use. */
 static const char list_sql[] =
     "SELECT c.oid, n.nspname AS schema, c.relname AS name, c.relkind AS kind,"
-    "  c.relreplident AS identity,"
+    "  c.relreplident AS identity, c.reltoastrelid <> 0 AS toasts,"
     "  rn.nspname AS root_schema, r.relname AS root_name, c.relpersistence = 'p' AS logged,"
     "  c.oid IN (SELECT objid FROM pg_depend"
     "             WHERE classid = 'pg_class'::regclass AND deptype = 'e') AS of_extension,"
@@ -66,7 +66,8 @@ static bool examine_mapping(struct connection *connection, const struct endpoint
         return error->code == ERROR_MISSING;
     table.full_before |= !item->identified;
     if (item->may_be_full && !table.full_before &&
-        selection_needs_before(&source->selection, &table))
+        (selection_needs_before(&source->selection, &table) ||
+         (item->toasts && selection_needs_unchanged(&source->selection, &table))))
         item->identified = false;
     return selection_fits(&source->selection, &table, error);
 }
@@ -103,6 +104,7 @@ bool source_tables_find(struct connection *connection, const struct endpoint *so
             .hides_rows = result_flag(rows, row, "hides_rows"),
             .identified = result_flag(rows, row, "identified"),
             .may_be_full = result_flag(rows, row, "may_be_full"),
+            .toasts = result_flag(rows, row, "toasts"),
             .entry = (Oid)result_number(rows, row, "entry"),
             .followed = source->ddl.enabled && result_flag(rows, row, "followed"),
         };

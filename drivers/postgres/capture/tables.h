@@ -12,6 +12,7 @@ struct source_table {
     bool owned, readable, hides_rows;
     bool identified;  /* its updates and deletes carry enough to find the row */
     bool may_be_full; /* full replica identity would not make its updates fail */
+    bool toasts;      /* an update may leave out a large value */
     bool selected, published;
     Oid entry;                   /* of its row in pg_publication_rel */
     bool followed;               /* event triggers report what happens to that row */
