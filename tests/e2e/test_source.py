@@ -232,6 +232,42 @@ def test_a_table_that_was_put_back_is_reloaded_without_event_triggers(new_instan
     assert instance.sender.events().count("was out of the publication") == 3
 
 
+@pytest.mark.parametrize("triggers", [True, False], ids=["event triggers", "none"])
+def test_a_publication_that_was_altered_and_put_back_reloads(
+        new_instance, owner_of, source, target, triggers):
+    user = source if triggers else owner_of(source)
+    user.execute(NOTES)
+    instance = new_instance(user, target).start()
+    instance.wait()
+    alter = f"ALTER PUBLICATION {source.value(SLOT)} SET (publish = '%s');"
+    put_back = alter % "insert, update, delete, truncate"
+    user.execute(f"{alter % 'update'} INSERT INTO notes VALUES (2); {put_back}")
+    instance.wait()
+    assert note_ids(target) == [1, 2]
+
+    user.execute(f"{alter % 'insert'} DELETE FROM notes WHERE id = 1")
+    assert "SET (publish = " in refusal(instance)
+    instance.kill()
+    user.execute(put_back)
+    instance.start().wait()
+    assert note_ids(target) == [2]
+
+    instance.stop()
+    for statement in "VACUUM FREEZE pg_publication", "VACUUM FULL pg_publication":
+        source.execute(statement)
+    user.execute("CREATE TABLE late (id int PRIMARY KEY)")
+    instance.start().wait()
+    assert instance.sender.events().count("every table will be reloaded") == 2
+
+
+def test_ddl_that_an_altered_publication_has_hidden_stops_the_replicat(source, target, instance):
+    source.execute(NOTES)
+    instance.start().wait()
+    alter = f"ALTER PUBLICATION {source.value(SLOT)}_i SET (publish = '%s');"
+    source.execute(f"{alter % ''} CREATE INDEX ON notes (id); {alter % 'insert, truncate'}")
+    assert "earlier DDL may be missing" in refusal(instance)
+
+
 def test_an_invalidated_slot_and_another_cluster(private_server, new_instance, target):
     server = private_server(max_slot_wal_keep_size="1MB")
     source = server.create_database()

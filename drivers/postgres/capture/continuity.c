@@ -100,22 +100,38 @@ bool continuity_prove(struct connection *stream, const struct endpoint *source, 
            check_slot(stream, owner_name(source).text, resume, state->database, error);
 }
 
+/* Adding or dropping a table leaves a publication's own row alone. Freezing and a physical copy
+ * keep its xmin, and an upgrade makes another cluster. */
+static const char publications_sql[] =
+    "SELECT p.oid, (p.xmin::text::int8 << 31) # i.xmin::text::int8 AS revision,"
+    "  p.pubinsert AND p.pubupdate AND p.pubdelete AND p.pubtruncate AND NOT p.pubviaroot AS whole,"
+    "  i.pubinsert AND i.pubtruncate AND NOT i.pubviaroot AS inserts"
+    " FROM pg_publication p, pg_publication i WHERE p.pubname = $1::text AND i.pubname = $1 || '_i'";
+
 bool continuity_check_publication(struct connection *connection, const struct endpoint *source,
-                                  int64_t publication, struct error *error) {
+                                  int64_t publication, int64_t *revision, struct error *error) {
     struct owner_name name = owner_name(source);
-    AUTO_RESULT *found =
-        connection_query(connection, error,
-                         "SELECT FROM pg_publication WHERE oid = $1 AND pubname = $2::text"
-                         "   AND pubinsert AND pubupdate AND pubdelete AND pubtruncate"
-                         "   AND EXISTS (SELECT FROM pg_publication WHERE pubname = $2 || '_i')",
-                         number_text(publication).text, name.text);
+    AUTO_RESULT *found = connection_query(connection, error, publications_sql, name.text);
     if (found == NULL)
         return false;
-    return PQntuples(found) == 1 ||
-           error_refuse(error, RELOAD_REMEDY,
-                        "publication %s was dropped or altered on the source, so changes may be "
-                        "missing",
-                        name.text);
+    if (PQntuples(found) == 0 || result_number(found, 0, "oid") != publication)
+        return error_refuse(
+            error, RELOAD_REMEDY,
+            "publication %s was dropped or altered on the source, so changes may be "
+            "missing",
+            name.text);
+    *revision = result_number(found, 0, "revision");
+    bool whole = result_flag(found, 0, "whole");
+    if (whole && result_flag(found, 0, "inserts"))
+        return true;
+    error_set(error, ERROR_FAILED,
+              "publication %s%s was altered on the source, so changes may be missing", name.text,
+              whole ? "_i" : "");
+    return error_hint(
+        error,
+        "run ALTER PUBLICATION %s%s SET (publish = 'insert, %struncate', "
+        "publish_via_partition_root = false) and start again, which reloads every table",
+        name.text, whole ? "_i" : "", whole ? "" : "update, delete, ");
 }
 
 bool continuity_mark(struct connection *connection, uint64_t *lsn, struct error *error) {

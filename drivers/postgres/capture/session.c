@@ -281,7 +281,8 @@ static bool run_capture(struct capture *capture, struct error *error) {
     if (stopped)
         finish(capture);
     else if (error_has_state(error, "42704"))
-        continuity_check_publication(capture->catalog, capture->job.source, 0, error);
+        continuity_check_publication(capture->catalog, capture->job.source, 0, &(int64_t){0},
+                                     error);
     else
         oversize_explain(capture->catalog, error);
     return stopped;

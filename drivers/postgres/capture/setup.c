@@ -2,6 +2,7 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
+#include "drivers/postgres/capture/continuity.h"
 #include "drivers/postgres/ddl/follower.h"
 #include "drivers/postgres/identity.h"
 #include "drivers/postgres/lsn.h"
@@ -167,7 +168,8 @@ bool source_create(struct connection *connection, const struct endpoint *source,
     state->publication = result_number(facts, 0, "publication");
     state->database = result_number(facts, 0, "database");
     state->horizon = (Oid)result_number(facts, 0, "horizon");
-    return true;
+    return continuity_check_publication(connection, source, state->publication, &state->revision,
+                                        error);
 }
 
 bool source_restore_identity(struct connection *connection, const struct source_table *table,

@@ -6,6 +6,7 @@
 
 #define STATE_VERSION 1
 #define STATE_SIZE_LIMIT (256 * MIB)
+#define UNLIKE_ANY_ENTRY 1
 
 struct pending_load *source_state_add_load(struct source_state *state, Oid oid,
                                            const struct table *table, enum load_reason reason) {
@@ -24,13 +25,21 @@ bool source_state_has_gap(const struct source_state *state, const struct source_
     return noted_entry(state, table) != 0 && noted_entry(state, table) != table->entry;
 }
 
+static void set_entry(struct source_state *state, const struct source_table *table, Oid entry) {
+    if (state->entries == NULL)
+        state->entries = json_object();
+    json_object_set_new(state->entries, number_text(table->oid).text, json_integer(entry));
+}
+
+void source_state_note_gap(struct source_state *state, const struct source_table *table) {
+    set_entry(state, table, UNLIKE_ANY_ENTRY);
+}
+
 bool source_state_note_entry(struct source_state *state, const struct source_table *table) {
     Oid entry = table->followed ? 0 : table->entry;
     if (noted_entry(state, table) == entry)
         return false;
-    if (state->entries == NULL)
-        state->entries = json_object();
-    json_object_set_new(state->entries, number_text(table->oid).text, json_integer(entry));
+    set_entry(state, table, entry);
     return true;
 }
 
@@ -48,18 +57,19 @@ bool source_state_keep_entries(struct source_state *state, const struct source_t
 static bool unpack(json_t *root, struct source_state *state) {
     int ready, schema_pending;
     const char *system, *start;
-    json_int_t timeline, database, publication, horizon;
+    json_int_t timeline, database, publication, revision, horizon;
     json_t *loads;
-    if (json_unpack(root, "{s:b, s:b, s:s, s:I, s:I, s:I, s:s, s:I, s:o}", "ready", &ready,
+    if (json_unpack(root, "{s:b, s:b, s:s, s:I, s:I, s:I, s:I, s:s, s:I, s:o}", "ready", &ready,
                     "schema_pending", &schema_pending, "system", &system, "timeline", &timeline,
-                    "database", &database, "publication", &publication, "start", &start, "horizon",
-                    &horizon, "loads", &loads) != 0)
+                    "database", &database, "publication", &publication, "revision", &revision,
+                    "start", &start, "horizon", &horizon, "loads", &loads) != 0)
         return false;
     *state = (struct source_state){.ready = ready,
                                    .schema_pending = schema_pending,
                                    .timeline = timeline,
                                    .database = database,
                                    .publication = publication,
+                                   .revision = revision,
                                    .start = lsn_parse(start),
                                    .horizon = (Oid)horizon,
                                    .entries = json_incref(json_object_get(root, "entries"))};
@@ -97,12 +107,13 @@ bool source_state_write(const char *path, const struct source_state *state, stru
             loads, json_pack("[I, i, b, o, o]", (json_int_t)load->oid, (int)load->reason,
                              load->planned, request_text(load->schema), request_text(load->name)));
     }
-    json_auto_t *root = json_pack(
-        "{s:i, s:b, s:b, s:s, s:I, s:I, s:I, s:s, s:I, s:o, s:O*}", "version", STATE_VERSION,
-        "ready", state->ready, "schema_pending", state->schema_pending, "system", state->system,
-        "timeline", (json_int_t)state->timeline, "database", (json_int_t)state->database,
-        "publication", (json_int_t)state->publication, "start", lsn_format(state->start).text,
-        "horizon", (json_int_t)state->horizon, "loads", loads, "entries", state->entries);
+    json_auto_t *root =
+        json_pack("{s:i, s:b, s:b, s:s, s:I, s:I, s:I, s:I, s:s, s:I, s:o, s:O*}", "version",
+                  STATE_VERSION, "ready", state->ready, "schema_pending", state->schema_pending,
+                  "system", state->system, "timeline", (json_int_t)state->timeline, "database",
+                  (json_int_t)state->database, "publication", (json_int_t)state->publication,
+                  "revision", (json_int_t)state->revision, "start", lsn_format(state->start).text,
+                  "horizon", (json_int_t)state->horizon, "loads", loads, "entries", state->entries);
     AUTO_FREE char *text = json_dumps(root, JSON_COMPACT);
     return file_replace(path, text, strlen(text), error);
 }

@@ -32,8 +32,9 @@ struct source_state {
     bool schema_pending; /* the initial load's plan is not in the trail yet */
     char system[24];
     int64_t timeline, database, publication;
-    uint64_t start; /* where the slot began */
-    Oid horizon;    /* tables with a higher OID are new since the last look */
+    int64_t revision; /* of the publications, at the last look */
+    uint64_t start;   /* where the slot began */
+    Oid horizon;      /* tables with a higher OID are new since the last look */
     struct pending_load *loads;
     size_t load_count;
     /* Each table's row in pg_publication_rel, where no event trigger reports a new one. Both are
@@ -48,6 +49,8 @@ struct pending_load *source_state_add_load(struct source_state *state, Oid oid,
                                            const struct table *table, enum load_reason reason);
 /* Whether the table has been published anew since its entry was noted. */
 bool source_state_has_gap(const struct source_state *state, const struct source_table *table);
+/* Makes that so, until its entry is noted again. */
+void source_state_note_gap(struct source_state *state, const struct source_table *table);
 /* These two tell whether they have changed anything. */
 bool source_state_note_entry(struct source_state *state, const struct source_table *table);
 bool source_state_keep_entries(struct source_state *state, const struct source_tables *tables);

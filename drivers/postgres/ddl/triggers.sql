@@ -484,6 +484,13 @@ BEGIN
     JOIN pg_publication p ON p.oid = r.prpubid JOIN strait.followers f ON f.owner = p.pubname
     WHERE tag = 'ALTER PUBLICATION' AND NOT starts_with(r.prrelid::regclass::text, 'strait.');
 
+    -- The one that carries these events has missed some, which no reload makes up for.
+    PERFORM strait.emit(f.owner, 'lost', tag => tag, body => format(
+        'publication %s has been altered, so earlier DDL may be missing', p.pubname))
+    FROM pg_event_trigger_ddl_commands() c JOIN pg_publication p ON (p.tableoid, p.oid) = (c.classid, c.objid)
+    JOIN strait.followers f ON f.owner || '_i' = p.pubname
+    WHERE tag = 'ALTER PUBLICATION' AND command.query ~* '\mpublish\M';
+
     -- These name other servers or hold passwords, or change no definition.
     IF tag ~ 'PUBLICATION|SUBSCRIPTION|USER MAPPING|LARGE OBJECT|^REINDEX' OR
        (command.dropped = '[]' OR command.tag <> 'DROP') AND NOT EXISTS (

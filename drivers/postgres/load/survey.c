@@ -11,8 +11,9 @@
 /* What one look at the tables has come to. */
 struct look {
     bool starting;
-    bool changed;    /* the state */
-    bool unfinished; /* so the next look is due even if the catalog stays as it is */
+    int64_t revision; /* of the publications */
+    bool changed;     /* the state */
+    bool unfinished;  /* so the next look is due even if the catalog stays as it is */
 };
 
 static bool copies_schema(const struct capture_job *job) {
@@ -127,11 +128,30 @@ static bool survey_table(struct board *board, struct connection *connection,
     return true;
 }
 
+/* What the publications have left out meanwhile, nobody can tell. */
+static void check_revision(struct board *board, const struct source_tables *tables,
+                           struct look *look) {
+    if (look->revision == board->state.revision)
+        return;
+    log_warning(EVENT_SOURCE,
+                "publication %s was altered on the source and may have left changes out, so every "
+                "table will be reloaded",
+                owner_name(board->job->source).text);
+    pthread_mutex_lock(&board->lock);
+    for (size_t i = 0; i < tables->count; i++)
+        if (tables->items[i].published)
+            source_state_note_gap(&board->state, &tables->items[i]);
+    board->state.revision = look->revision;
+    pthread_mutex_unlock(&board->lock);
+    look->changed = true;
+}
+
 static bool survey_tables(struct board *board, struct connection *connection, struct look *look,
                           struct error *error) {
     AUTO_TABLES tables = {0};
     if (!source_tables_list(connection, board->job->source, &tables, error))
         return false;
+    check_revision(board, &tables, look);
     Oid horizon = board->state.horizon;
     for (size_t i = 0; i < tables.count; i++) {
         /* One that has just been dropped or renamed shows in the next survey. */
@@ -151,7 +171,9 @@ static bool survey_tables(struct board *board, struct connection *connection, st
 bool survey_source(struct board *board, struct connection *connection, int64_t *fingerprint,
                    struct error *error) {
     const struct endpoint *source = board->job->source;
-    if (!continuity_check_publication(connection, source, board->state.publication, error) ||
+    struct look look = {.starting = *fingerprint == 0};
+    if (!continuity_check_publication(connection, source, board->state.publication, &look.revision,
+                                      error) ||
         !source_check_synchronous(connection, error))
         return false;
     int64_t asked = clock_wall();
@@ -173,8 +195,8 @@ bool survey_source(struct board *board, struct connection *connection, int64_t *
                             clock_wall());
     counters_set(board->job->counters, COUNTER_SOURCE_HELD,
                  (uint64_t)result_number(now, 0, "held"));
-    struct look look = {.starting = *fingerprint == 0};
-    bool altered = result_number(now, 0, "fingerprint") != *fingerprint;
+    bool altered = result_number(now, 0, "fingerprint") != *fingerprint ||
+                   look.revision != board->state.revision;
     if (altered && !survey_tables(board, connection, &look, error))
         return false;
     *fingerprint = look.unfinished ? -1 : result_number(now, 0, "fingerprint");
