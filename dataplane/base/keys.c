@@ -1,5 +1,6 @@
 #include "dataplane/base/keys.h"
 
+#include "dataplane/base/clock.h"
 #include "dataplane/base/file.h"
 #include "dataplane/base/log.h"
 
@@ -13,6 +14,7 @@
 
 #define KEY_FORMAT "strait-key-1"
 #define KEY_FILE_LIMIT (256 * KIB)
+#define SETTLING_TIME (2 * SECOND)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SPACE " \t\r"
 #define MAKE_ONE "make one with `strait keygen FILE`, and copy it to both hosts"
@@ -29,6 +31,7 @@ struct keys {
     struct key_list list;
     struct key first; /* of the last file that had no fault */
     bool faulty;
+    int64_t settles; /* when the last change counts as complete */
 };
 
 static void put_hex(char *text, const uint8_t *bytes, size_t size) {
@@ -161,6 +164,8 @@ void keys_refresh(struct keys *keys) {
     bool changed = has_changed(keys);
     if (!changed && !keys->faulty)
         return;
+    if (changed)
+        keys->settles = clock_steady() + SETTLING_TIME;
     keys->faulty = !reload(keys, &error);
     if (!keys->faulty) {
         log_info(EVENT_LINK, "read the keys in %s again", keys->path);
@@ -169,6 +174,10 @@ void keys_refresh(struct keys *keys) {
         error_wrap(&error, "accepting %zu key%s", count, count == 1 ? "" : "s");
         log_failure(LOG_LEVEL_WARNING, EVENT_LINK, &error);
     }
+}
+
+bool keys_are_settled(const struct keys *keys) {
+    return clock_steady() >= keys->settles;
 }
 
 const struct key *keys_first(const struct keys *keys) {

@@ -27,6 +27,8 @@ void keys_close(struct keys *keys);
 /* Reads the file again if it has changed. A fault is logged, and only the keys that can still be
  * read are found from then on. The keys returned before are no longer valid. */
 void keys_refresh(struct keys *keys);
+/* False for a moment after a change, since the file may be half written. */
+bool keys_are_settled(const struct keys *keys);
 
 /* As of the last time that the file had no fault. */
 const struct key *keys_first(const struct keys *keys);

@@ -7,16 +7,18 @@
 #define HANDSHAKE_SIZE_LIMIT (16 * KIB)
 /* GnuTLS then goes on with a random key, so an unknown key fails just as a wrong one does. */
 #define UNKNOWN_KEY 1
+/* The pump hears of an internal error, and dials again. */
+#define NOT_NOW (-1)
 
 static int find_key(gnutls_session_t session, const char *name, gnutls_datum_t *secret) {
     struct handshake *handshake = gnutls_db_get_ptr(session);
     keys_refresh(handshake->keys);
     const struct key *key = keys_find(handshake->keys, name);
     if (key == NULL)
-        return UNKNOWN_KEY;
+        return keys_are_settled(handshake->keys) ? UNKNOWN_KEY : NOT_NOW;
     secret->data = gnutls_malloc(KEY_SIZE);
     if (secret->data == NULL)
-        return -1;
+        return NOT_NOW;
     memcpy(secret->data, key->secret, KEY_SIZE);
     secret->size = KEY_SIZE;
     memcpy(handshake->stream->key_name, key->name, KEY_NAME_SIZE);

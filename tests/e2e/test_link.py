@@ -341,6 +341,20 @@ def test_the_last_key_can_be_revoked(new_pair, left):
     pair.receiver.await_event("accepting 0 keys")
 
 
+@on_kernel
+def test_a_pump_outlasts_a_key_file_that_is_being_written(new_pair, transport):
+    pair = new_pair(transport)
+    key = pair.sender.key.read_text()
+    replace_key(pair.receiver, key)
+    pair.receiver.launch()
+    pair.sender.launch()
+    with pair.receiver.key.open("w") as file:
+        pair.sender.ask("link", request="start", group="P")
+        wait_until(lambda: pair.sender.show("P")["error"], "the pump to be turned away")
+        file.write(key)
+    pair.sender.await_phase("P", "RUNNING")
+
+
 def test_a_faulty_key_file_leaves_the_other_keys_working(new_pair):
     pair = new_pair()
     pair.launch()

@@ -37,8 +37,9 @@ static json_t *ask_to_wait(struct error *error) {
     return NULL;
 }
 
-/* A reader has met damage in or after a file. ERROR_TRANSIENT tells it to try again. If it
- * has only run out of a trail that is whole, the pump is sending the rest. */
+/* A reader has met damage in or after a file. ERROR_TRANSIENT tells it to try again. A trail
+ * that is whole has two excuses: the reader has run out of it, and the pump is sending the rest; or
+ * the damage was in a file that has been cut off since. Otherwise waiting would not help. */
 static json_t *answer_damage(struct collector_task *self, uint32_t from, bool ran_out,
                              struct error *error) {
     if (self->damaged != REPAIR_NONE)
@@ -288,7 +289,10 @@ bool collector_task_receive(struct link *link, struct channel channel, const str
     AUTO_FREE char *trail = home_trail_name(link->home, hello->trail);
     const struct key *key = keys_find(link->keys, channel.stream->key_name);
     struct collector_task *self = NULL;
-    if (key == NULL || !key_allows(key, basename(trail)))
+    bool allowed = key != NULL && key_allows(key, basename(trail));
+    if (!allowed && !keys_are_settled(link->keys))
+        error_set(error, ERROR_TRANSIENT, "the receiving host's key file is being changed");
+    else if (!allowed)
         error_refuse(error, "add the trail after the key in the receiving host's key file",
                      "link key %s may not write the remote trail %s", channel.stream->key_name,
                      hello->trail);
