@@ -225,12 +225,11 @@ void counters_status(const struct counters *counters, struct group_status *statu
 }
 
 bool group_status_show_full_disk(struct group_status *status) {
-    if (status->phase != GROUP_RUNNING || strcmp(status->activity, ACTIVITY_FULL_DISK) != 0)
+    if (status->phase != GROUP_RUNNING || !status->disk_full)
         return false;
     status->phase = GROUP_RETRYING;
-    error_set(&status->error, ERROR_NO_SPACE, "%s", status->activity);
+    error_set(&status->error, ERROR_NO_SPACE, "waiting for disk space");
     error_hint(&status->error, "Free some, and writing resumes by itself.");
-    status->activity[0] = '\0';
     return true;
 }
 

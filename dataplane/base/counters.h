@@ -106,7 +106,8 @@ enum group_phase {
 struct progress {
     struct mark applied; /* committed and flushed by the slowest target */
     bool loading;        /* a load is unfinished at `applied`, its indexes included */
-    /* Why a group on the way has abended; or else, with ERROR_TRANSIENT, why one is retrying. */
+    /* Why a group on the way has abended; or else, with ERROR_TRANSIENT, that one is retrying or
+     * stopped. */
     struct error failure;
 };
 
@@ -127,12 +128,12 @@ struct group_status {
      * only `loading`. */
     struct progress progress;
     char activity[256]; /* what it is doing or waiting for, if that is worth a line */
+    bool disk_full;     /* its trail's writer waits for room, on a thread of its own */
     struct error error;
 };
 
-#define ACTIVITY_FULL_DISK "waiting for disk space"
-/* A trail's writer waits out a full disk on its own thread, and says so only in `activity`. This
- * turns a copy of such a status into GROUP_RETRYING with its cause, and tells whether it has. */
+/* Turns a copy of a status with `disk_full` into GROUP_RETRYING with its cause, and tells whether
+ * it has. */
 bool group_status_show_full_disk(struct group_status *status);
 
 struct counters;

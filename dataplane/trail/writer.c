@@ -60,6 +60,13 @@ static bool take_group(struct trail_writer *writer) {
     return taken;
 }
 
+static void show_space(const struct trail_writer *writer, bool full) {
+    if (writer->store.counters == NULL)
+        return;
+    counters_edit(writer->store.counters)->disk_full = full;
+    counters_publish(writer->store.counters);
+}
+
 static void report_space(const struct trail_writer *writer, bool full, const struct error *error) {
     if (full)
         log_warning(EVENT_NO_SPACE,
@@ -67,8 +74,7 @@ static void report_space(const struct trail_writer *writer, bool full, const str
                     error->message);
     else
         log_info(EVENT_NO_SPACE, "trail %s has room again", writer->store.prefix);
-    if (writer->store.counters != NULL)
-        counters_activity(writer->store.counters, "%s", full ? ACTIVITY_FULL_DISK : "");
+    show_space(writer, full);
 }
 
 bool trail_writer_step(struct trail_writer *writer) {
@@ -203,6 +209,8 @@ void trail_writer_close(struct trail_writer *writer) {
         pthread_join(writer->thread, NULL);
     while (trail_writer_step(writer))
         continue;
+    if (writer->disk_full)
+        show_space(writer, false);
 
     trail_store_close(&writer->store);
     disk_free(writer->own_disk);
