@@ -61,6 +61,9 @@ static void note_failure(const struct follower *reader, const struct group_statu
         failure->code = abended ? ERROR_FAILED : ERROR_TRANSIENT;
         error_wrap(failure, "%s %s %s", group_program(reader->kind), reader->name,
                    abended ? "abended" : "is retrying");
+    } else if (status->phase == GROUP_STOPPED && failure->code == ERROR_NONE) {
+        error_set(failure, ERROR_TRANSIENT, "%s %s is stopped", group_program(reader->kind),
+                  reader->name);
     } else if (status->phase == GROUP_RUNNING && status->progress.failure.code != ERROR_NONE) {
         /* What a pump heard is news only while its link is up. */
         *failure = status->progress.failure;

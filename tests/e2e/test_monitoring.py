@@ -105,6 +105,18 @@ def test_the_sender_learns_why_the_target_is_retrying(new_instance, source, targ
     assert_equal(source, target)
 
 
+def test_the_sender_learns_that_the_replicat_is_stopped(new_instance, source, target):
+    source.execute(TABLE)
+    instance = new_instance(source, target, "tcp").start()
+    instance.wait()
+    Shell(instance.receiver)("STOP RSTRAIT")
+    source.execute("INSERT INTO notes DEFAULT VALUES")
+    await_bottleneck(instance.sender, "REPLICAT RSTRAIT is stopped")
+    Shell(instance.receiver)("START RSTRAIT")
+    instance.wait()
+    wait_until(lambda: not group(instance.sender.status(), "PSTRAIT")["target_retry"], "the news")
+
+
 def test_a_check_that_cannot_be_made_is_unknown(home):
     assert check(home)[0] == 3
     assert check(home, "--warning", "soon") == (
