@@ -2,6 +2,7 @@ foreach name, path : {
   'bounds': 'postgres/ddl/bounds.sql',
   'contest': 'postgres/peers/contest.sql',
   'corrections': 'postgres/peers/corrections.sql',
+  'format': 'postgres/format.sql',
   'guard': 'postgres/ddl/guard.sql',
   'handover': 'postgres/ddl/handover.sql',
   'strides': 'postgres/peers/strides.sql',

@@ -1,4 +1,5 @@
 #include "drivers/postgres/schema.h"
+#include "drivers/format_sql.h"
 #include "drivers/postgres/sql.h"
 
 #include <ctype.h>
@@ -18,8 +19,7 @@ const char schema_creation[] =
     "END $$";
 
 const char schema_format[] =
-    "CREATE TABLE IF NOT EXISTS strait.format (version integer PRIMARY KEY);\n"
-    "INSERT INTO strait.format VALUES (" VERSION_TEXT(SCHEMA_VERSION) ") ON CONFLICT DO NOTHING";
+    FORMAT_SQL "INSERT INTO strait.format VALUES (" VERSION_TEXT(SCHEMA_VERSION) ")";
 
 /* A Replicat gives the functions as_N and run_N to others, who cannot reach them. */
 static const char sharer_sql[] =
@@ -108,6 +108,7 @@ bool schema_drop_if_empty(struct connection *connection, struct error *error) {
                connection, error,
                "DO $$ BEGIN"
                "  DROP TABLE IF EXISTS strait.format;"
+               "  DROP FUNCTION IF EXISTS strait.hold_lesser_code;"
                "  DROP SCHEMA IF EXISTS strait;"
                " EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN NULL;"
                " END $$; COMMIT");

@@ -68,7 +68,7 @@ def test_all_that_the_scripts_functions_name_is_a_superusers(owner_of, run_scrip
             'strait\.(\w+)', 'g') AS name WHERE pronamespace = 'strait'::regnamespace
         EXCEPT SELECT relname FROM pg_class WHERE relnamespace = 'strait'::regnamespace
         EXCEPT SELECT proname FROM pg_proc WHERE pronamespace = 'strait'::regnamespace
-        """) == ["stamp_"]  # and a number, which the guard keeps free
+        ORDER BY 1""") == ["run_", "stamp_"]  # and a number: they make these themselves
 
 
 def test_the_script_takes_over_from_a_user_who_has_run_without_it(
@@ -148,3 +148,35 @@ def test_peers_who_are_no_superusers_follow_ddl(new_peers, peer_owner_of, run_sc
     for database in source, target:
         assert database.value("""SELECT count(*) + (SELECT count(*) FROM strait.versions)
                                  FROM pg_trigger WHERE tgname ~ '^strait'""") == 0
+
+
+@pytest.mark.parametrize("statements", [
+    ["CREATE STATISTICS s ON (id + wary()) FROM item", "ALTER TABLE item ADD v serial"],
+    ["SET constraint_exclusion = on; ALTER TABLE item ADD CHECK (id > wary()), ADD v serial"],
+    ["CREATE INDEX ON item (id) WHERE id > wary()", "TRUNCATE item"],
+    ["CREATE INDEX ON item (id) WHERE id > wary()",
+     "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; TRUNCATE item"],
+    ["CREATE TABLE root (id int) PARTITION BY LIST ((id + wary()))",
+     "CREATE TABLE leaf PARTITION OF root FOR VALUES IN (1)"],
+], ids=["statistics", "check", "truncate", "old snapshot", "partition key"])
+def test_the_triggers_do_not_run_a_tables_own_code(new_peers, peer_owner_of, run_script, source,
+                                                   target, statements):
+    owner, other = peer_owner_of(source), peer_owner_of(target)
+    run_script(owner)
+    owner.execute(f"{WARY}; CREATE TABLE item (id int PRIMARY KEY); INSERT INTO item VALUES (1)")
+    instance = new_peers(owner, other).start()
+    instance.wait()
+    for statement in statements:
+        owner.execute(statement)
+    instance.wait()
+    assert_equal(owner, other)
+
+
+def test_a_peer_applies_to_a_table_that_runs_its_owners_code(both_ways, owner_of, source, target):
+    owner_of(target)
+    owner_of(source).execute("""CREATE FUNCTION fine(int) RETURNS boolean IMMUTABLE RETURN true;
+                                CREATE TABLE item (id int PRIMARY KEY CHECK (fine(id)))""")
+    instance = both_ways()
+    source.execute("INSERT INTO item VALUES (1); TRUNCATE item; INSERT INTO item VALUES (2)")
+    instance.wait()
+    assert target.column("TABLE item") == [2]

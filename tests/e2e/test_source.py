@@ -391,6 +391,7 @@ def test_a_failover_is_followed_or_refused(pair):
     if standby.version >= 17:
         instance.wait()
         assert note_ids(target) == [1, 2, 3]
+        assert "reloaded" not in instance.sender.events()
     else:
         assert "reload" in refusal(instance)
         assert 3 not in note_ids(target)

@@ -7,7 +7,8 @@ CREATE TABLE strait.bounds (
     PRIMARY KEY (relation, number)
 );
 
--- Records the tables whose root or bound is new, and gives the last number.
+-- Records the tables whose root or bound is new, and gives the last number. A bound that a
+-- superuser must not read is recorded as BOUND_IN_DOUBT.
 CREATE FUNCTION strait.record_bounds(tables oid[], at_lsn pg_lsn, by_xid xid) RETURNS bigint
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO, YMD'
 SET IntervalStyle = postgres SET TimeZone = UTC SET extra_float_digits = 3 SET bytea_output = hex
@@ -17,8 +18,9 @@ SET enable_seqscan = off AS $$
         INSERT INTO strait.bounds (relation, root, bound, lsn, xid)
         SELECT c.oid, now.root, now.bound, at_lsn, by_xid
         FROM pg_class c
-        CROSS JOIN LATERAL (SELECT pg_partition_root(c.oid)::oid,
-                                   pg_get_partition_constraintdef(c.oid) OFFSET 0) AS now (root, bound)
+        CROSS JOIN LATERAL (SELECT pg_partition_root(c.oid)::oid, CASE
+            WHEN strait.hold_lesser_code(ARRAY(SELECT relid::oid FROM pg_partition_ancestors(c.oid)), false)
+            THEN 'doubtful: ' || at_lsn ELSE pg_get_partition_constraintdef(c.oid) END OFFSET 0) AS now (root, bound)
         LEFT JOIN LATERAL (SELECT root, bound FROM strait.bounds WHERE relation = c.oid
                            ORDER BY number DESC LIMIT 1) AS was ON true
         WHERE c.oid = ANY (tables) AND c.relkind = 'r' AND c.relpersistence = 'p'

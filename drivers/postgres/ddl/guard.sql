@@ -52,6 +52,7 @@ BEGIN
     END IF;
     IF former IS NOT NULL THEN
         DROP TABLE IF EXISTS strait_former.format, strait_former.identities;
+        DROP FUNCTION IF EXISTS strait_former.hold_lesser_code;
         FOR statement IN
             SELECT format('ALTER TABLE %s SET SCHEMA strait', oid::regclass) FROM pg_class c
             WHERE relnamespace = former AND relkind IN ('r', 'S') AND NOT EXISTS (

@@ -165,7 +165,7 @@ END $$;
 CREATE FUNCTION strait.send_rows(owner text, target oid) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO, YMD'
 SET IntervalStyle = postgres SET TimeZone = UTC SET extra_float_digits = 3 SET bytea_output = hex
-SET lc_monetary = 'C' SET row_security = off AS $$
+SET lc_monetary = 'C' SET row_security = off SET constraint_exclusion = off AS $$
 DECLARE
     columns text;
     described text;
@@ -175,7 +175,8 @@ DECLARE
 BEGIN
     -- An older snapshot would not show the rows of a table that has just been attached.
     IF pg_table_size(target) > 64 * 1024 * 1024 OR
-       current_setting('transaction_isolation') <> 'read committed' THEN
+       current_setting('transaction_isolation') <> 'read committed' OR
+       strait.hold_lesser_code(ARRAY[target], true) THEN
         RETURN false;
     END IF;
     SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum),

@@ -60,7 +60,7 @@ static const char dropping_sql[] =
     "  strait.bequeath_strides, strait.inherit_strides, strait.restore_sequence,"
     "  strait.attach, strait.is_armed, strait.is_held, strait.hold, strait.stamp_sql,"
     "  strait.key_definition, strait.stamper_sql, strait.has_stamper, strait.watch,"
-    "  strait.drop_stamper, strait.publish_versions;"
+    "  strait.drop_stamper, strait.publish_versions, strait.run_unseen;"
     "DROP TABLE strait.peers, strait.conflicts, strait.versions, strait.corrections, strait.strides";
 
 /* What an administrator has installed stays. */

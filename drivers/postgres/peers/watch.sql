@@ -87,21 +87,48 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
                 stamp = greatest(excluded.stamp, v.stamp + interval ''1 microsecond'')'
 $$;
 
+-- DDL that the event triggers do not count among the application's.
+CREATE FUNCTION strait.run_unseen(statements text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    busy text = coalesce(current_setting('strait.busy', true), '');
+BEGIN
+    PERFORM set_config('strait.busy', 'on', true);
+    EXECUTE statements;
+    PERFORM set_config('strait.busy', busy, true);
+END $$;
+
 -- A TRUNCATE says which rows it takes: by their keys' stamps, or else by their hashes. A first row
 -- in strait.corrections tells that the list is there, even if it is empty.
 CREATE FUNCTION strait.stamp_all() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET row_security = off
+SET constraint_exclusion = off AS $$
 DECLARE
     key_sql text = strait.key_sql(TG_RELID);
+    owner name = coalesce((SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = TG_RELID), session_user);
+    as_owner boolean = (SELECT rolsuper FROM pg_roles WHERE rolname = current_user)
+                       AND strait.hold_lesser_code(ARRAY[TG_RELID], true);
+    rows_sql text = 'ONLY ' || TG_RELID::regclass;
+    reader text = format('strait.run_%s()', pg_backend_pid());
 BEGIN
+    -- The table's code then runs as its owner, and leaves no search path behind for the rest.
+    IF as_owner THEN
+        PERFORM strait.run_unseen(format(
+            'CREATE FUNCTION %1$s RETURNS SETOF %2$s LANGUAGE plpgsql SECURITY DEFINER AS %3$L;
+             ALTER FUNCTION %1$s OWNER TO %4$I', reader, format('%I.%I', TG_TABLE_SCHEMA, TG_TABLE_NAME),
+            format('BEGIN RETURN QUERY TABLE %s; SET LOCAL search_path = pg_catalog, pg_temp; END', rows_sql),
+            owner));
+        rows_sql = reader;
+    END IF;
     INSERT INTO strait.corrections VALUES (TG_RELID, md5('')::uuid, now(), '', '{"copies": 0}');
     EXECUTE CASE WHEN key_sql IS NOT NULL
-        THEN strait.stamp_sql(format('SELECT DISTINCT $1, %s, $2 FROM ONLY %s AS strait_row',
-                                     key_sql, TG_RELID::regclass))
+        THEN strait.stamp_sql(format('SELECT DISTINCT $1, %s, $2 FROM %s AS strait_row',
+                                     key_sql, rows_sql))
         ELSE format($sql$ INSERT INTO strait.corrections
                           SELECT $1, strait.key_hash(ROW(strait_row.*)), $2, '', jsonb_build_object('copies', count(*))
-                          FROM ONLY %s AS strait_row GROUP BY 2 $sql$, TG_RELID::regclass) END
+                          FROM %s AS strait_row GROUP BY 2 $sql$, rows_sql) END
     USING TG_RELID, clock_timestamp();
+    PERFORM strait.run_unseen('DROP FUNCTION ' || reader) WHERE as_owner;
     DELETE FROM strait.corrections;
     RETURN NULL;
 END $$;
