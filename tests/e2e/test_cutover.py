@@ -214,11 +214,9 @@ def test_a_target_is_promoted_without_its_source(new_instance, source, target):
     assert target.value("SELECT count(*) FROM orders") == 2
 
 
-def test_an_owner_who_is_no_superuser_cuts_over(new_instance, source, target):
+def test_an_owner_who_is_no_superuser_cuts_over(new_instance, source, target, owner_of):
     source.execute("CREATE TABLE other (id int)")
-    owners = [database.create_role("mover", "REPLICATION") for database in (source, target)]
-    for database in source, target:
-        database.execute(f"ALTER DATABASE {database.name} OWNER TO mover")
+    owners = owner_of(source), owner_of(target)
     owners[0].execute(ORDERS + "; SELECT lo_from_bytea(50, 'old')")
     instance = new_instance(*owners, options=["--exclude", "other"]).start()
     instance.wait()
@@ -233,9 +231,10 @@ def test_an_owner_who_is_no_superuser_cuts_over(new_instance, source, target):
     assert strait_objects(source) == strait_objects(target) == []
 
 
-def test_a_table_that_is_left_out_is_named_and_not_left_behind(new_instance, source, target):
-    owner = source.create_role("mover", "REPLICATION")
-    source.execute(f"ALTER DATABASE {source.name} OWNER TO mover; CREATE ROLE stranger")
+def test_a_table_that_is_left_out_is_named_and_not_left_behind(
+        new_instance, source, target, owner_of):
+    owner = owner_of(source)
+    source.execute("CREATE ROLE stranger")
     owner.execute(ORDERS)
     instance = new_instance(owner, target).start()
     instance.wait()
@@ -245,7 +244,7 @@ def test_a_table_that_is_left_out_is_named_and_not_left_behind(new_instance, sou
         assert "lacks the owner's privileges on public.late" in refusal
         assert "not equal" not in refusal
     assert "owner's privileges" in instance.sender.run("verify", check=False).stdout
-    source.execute("GRANT stranger TO mover")
+    source.execute("GRANT stranger TO keeper")
     cut_over(instance.sender)
     assert target.column("TABLE late") == [1]
 

@@ -287,9 +287,9 @@ def test_a_source_user_gains_nothing(instance, source, target, known):
         assert database.value("SELECT to_regrole('intruder')") is None
 
 
-def test_without_event_triggers_it_says_so_and_stops_at_a_new_column(new_instance, source, target):
-    owner = source.create_role("keeper", "REPLICATION")
-    source.execute(f"ALTER DATABASE {source.name} OWNER TO keeper")
+def test_without_event_triggers_it_says_so_and_stops_at_a_new_column(
+        new_instance, source, target, owner_of):
+    owner = owner_of(source)
     owner.execute("CREATE TABLE item (id int PRIMARY KEY)")
     instance = new_instance(owner, target).start()
     instance.wait()

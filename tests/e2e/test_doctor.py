@@ -80,10 +80,9 @@ def test_doctor_checks_the_host_for_a_nic(home, source, target):
     assert "no PCI device ffff:ff:1f.7" in found(report, "problem")
 
 
-def test_owning_the_tables_is_enough(new_instance, source, target):
-    owners = [source.create_role("keeper", "REPLICATION"), target.create_role("keeper")]
-    for admin in (source, target):
-        admin.execute(f"ALTER DATABASE {admin.name} OWNER TO keeper")
+def test_owning_the_tables_is_enough(new_instance, source, target, owner_of):
+    owners = owner_of(source), owner_of(target)
+    target.execute("ALTER ROLE keeper NOREPLICATION")
     owners[0].execute("CREATE TABLE note (body text); INSERT INTO note VALUES ('first')")
     instance = new_instance(*owners).start()
     instance.wait()

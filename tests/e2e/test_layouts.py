@@ -34,9 +34,8 @@ def test_a_truncate_takes_the_bounds_of_its_own_time(instance, source, target, d
     assert_same_rows(source, target)
 
 
-def test_without_event_triggers_an_unknown_bound_is_named(new_instance, source, target):
-    owner = source.create_role("keeper", "REPLICATION")
-    source.execute(f"ALTER DATABASE {source.name} OWNER TO keeper")
+def test_without_event_triggers_an_unknown_bound_is_named(new_instance, source, target, owner_of):
+    owner = owner_of(source)
     owner.execute(f"{ROOT}; {LOW}; {REST}; INSERT INTO t VALUES (1)")
     target.execute(f"{ROOT}; {LOW}; {OTHER}")
     instance = new_instance(owner, target).start()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.rig.compare import assert_equal
-from tests.rig.postgres import QUICK, Server, installations, major_version
+from tests.rig.postgres import QUICK, Server
 from tests.rig.system import run
 from tests.rig.waiting import wait_until
 
@@ -84,11 +84,8 @@ def test_what_cannot_be_replicated_is_named_at_the_start(source, target, instanc
         assert name in instance.sender.output()
 
 
-def test_a_virtual_column_never_makes_the_applications_updates_fail(new_database, new_instance):
-    programs = max(installations(), key=major_version)
-    if major_version(programs) < 18:
-        pytest.skip("needs PostgreSQL 18")
-    source, target = new_database("source", programs), new_database("target", programs)
+def test_a_virtual_column_never_makes_the_applications_updates_fail(new_instance, pair_on_18):
+    source, target = pair_on_18
     source.execute("CREATE TABLE shown (n int, twice int GENERATED ALWAYS AS (2 * n) VIRTUAL)")
     instance = new_instance(source, target).start()
     instance.wait()
@@ -98,9 +95,8 @@ def test_a_virtual_column_never_makes_the_applications_updates_fail(new_database
     assert target.rows("TABLE shown") == [(1, 2)]
 
 
-def test_row_security_never_hides_rows_from_the_load(new_instance, source, target):
-    owner = source.create_role("keeper", "REPLICATION")
-    source.execute(f"ALTER DATABASE {source.name} OWNER TO keeper")
+def test_row_security_never_hides_rows_from_the_load(new_instance, source, target, owner_of):
+    owner = owner_of(source)
     owner.execute(f"""{NOTES}, (2); CREATE POLICY few ON notes USING (id < 2);
         ALTER TABLE notes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""")
     instance = new_instance(owner, target).start()
@@ -111,10 +107,10 @@ def test_row_security_never_hides_rows_from_the_load(new_instance, source, targe
     assert note_ids(target) == [1, 2]
 
 
-def test_a_target_user_who_cannot_silence_triggers_applies_nothing(new_instance, source, target):
+def test_a_target_user_who_cannot_silence_triggers_applies_nothing(
+        new_instance, source, target, owner_of):
     source.execute(f"{NOTES}; CREATE TABLE replies (note int REFERENCES notes)")
-    user = target.create_role("keeper")
-    target.execute(f"ALTER DATABASE {target.name} OWNER TO keeper")
+    user = owner_of(target)
     assert "session_replication_role" in refusal(new_instance(source, user).start())
     assert target.value("SELECT to_regclass('notes')") is None
 
@@ -206,9 +202,9 @@ def test_a_table_that_was_put_back_into_the_publication_is_reloaded(source, targ
     assert note_ids(target) == [1, 2, 3]
 
 
-def test_a_table_that_was_put_back_is_reloaded_without_event_triggers(new_instance, source, target):
-    owner = source.create_role("keeper", "REPLICATION")
-    source.execute(f"ALTER DATABASE {source.name} OWNER TO keeper")
+def test_a_table_that_was_put_back_is_reloaded_without_event_triggers(
+        new_instance, source, target, owner_of):
+    owner = owner_of(source)
     owner.execute(NOTES)
     instance = new_instance(owner, target).start()
     instance.wait()

@@ -145,10 +145,9 @@ def test_peers_get_each_change_once_and_fall_silent(example, heading):
     assert_same(peers, *peers.databases)
 
 
-def test_a_user_without_origins_replicates_one_way(new_instance, source, target):
+def test_a_user_without_origins_replicates_one_way(new_instance, source, target, owner_of):
     source.execute("CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1)")
-    plain = target.create_role("plain")
-    target.execute(f"ALTER DATABASE {target.name} OWNER TO plain")
+    plain = owner_of(target)
     instance = new_instance(source, plain).start()
     instance.wait()
     source.execute("INSERT INTO items VALUES (2)")

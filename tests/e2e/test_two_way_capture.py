@@ -21,19 +21,6 @@ def refused(database, statement):
         database.execute(statement)
 
 
-def keepers(*databases):
-    """The databases as owners see them who may not make event triggers."""
-    owners = [database.create_role("keeper", "REPLICATION") for database in databases]
-    for database in databases:
-        database.execute(f"""
-            ALTER DATABASE {database.name} OWNER TO keeper;
-            GRANT EXECUTE ON FUNCTION pg_replication_origin_create, pg_replication_origin_drop,
-                pg_replication_origin_session_setup, pg_replication_origin_session_reset,
-                pg_replication_origin_xact_setup TO keeper;
-            ALTER ROLE keeper SET session_replication_role = replica""")
-    return owners
-
-
 @pytest.mark.parametrize("made_by_hand", [False, True])
 def test_a_peer_refuses_writes_until_it_is_captured(new_peers, source, target, made_by_hand):
     source.execute(f"{ITEMS}; {FILL}")
@@ -149,8 +136,9 @@ def test_a_sequence_that_is_moved_keeps_its_share(both_ways, source, target):
     assert source.column(draw) == [2001, 2003]
 
 
-def test_without_event_triggers_new_tables_and_keys_converge(new_peers, source, target):
-    owners = keepers(source, target)
+def test_without_event_triggers_new_tables_and_keys_converge(
+        new_peers, source, target, peer_owner_of):
+    owners = peer_owner_of(source), peer_owner_of(target)
     owners[0].execute(f"{ITEMS}; {FILL}")
     instance = new_peers(*owners).start()
     instance.wait()
@@ -180,8 +168,9 @@ def test_without_event_triggers_new_tables_and_keys_converge(new_peers, source, 
     assert strait_objects(source) == strait_objects(target) == []
 
 
-def test_without_event_triggers_writes_with_no_stamp_converge(new_peers, source, target):
-    owners = keepers(source, target)
+def test_without_event_triggers_writes_with_no_stamp_converge(
+        new_peers, source, target, peer_owner_of):
+    owners = peer_owner_of(source), peer_owner_of(target)
     owners[0].execute(f"{ITEMS}; {FILL}")
     instance = new_peers(*owners).start()
     instance.wait()

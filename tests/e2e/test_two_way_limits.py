@@ -7,7 +7,6 @@ import pytest
 
 from tests.rig.compare import assert_equal
 from tests.rig.faults import hold_group
-from tests.rig.postgres import installations, major_version
 from tests.rig.shell import Shell
 from tests.rig.waiting import wait_until
 
@@ -171,11 +170,8 @@ def test_of_two_spellings_of_a_key_the_later_stays(both_ways, source, target):
     assert_equal(source, target)
 
 
-def test_two_spellings_of_a_generated_key_stop_the_replicats(new_peers, new_database):
-    programs = max(installations(), key=major_version)
-    if major_version(programs) < 18:
-        pytest.skip("needs PostgreSQL 18")
-    source, target = new_database("source", programs), new_database("target", programs)
+def test_two_spellings_of_a_generated_key_stop_the_replicats(new_peers, pair_on_18):
+    source, target = pair_on_18
     source.execute("CREATE TABLE t (x real, id real GENERATED ALWAYS AS (x) STORED PRIMARY KEY)")
     instance = new_peers(source, target).start()
     instance.wait()
