@@ -36,6 +36,8 @@ def test_a_peer_refuses_writes_until_it_is_captured(new_peers, source, target, m
             for statement in ("INSERT INTO items (v) VALUES ('early')", "UPDATE items SET v = ''",
                               "DELETE FROM items", "TRUNCATE parts", "INSERT INTO parts VALUES (1)",
                               "INSERT INTO followed DEFAULT VALUES", "ALTER TABLE items DROP v",
+                              "DROP TABLE items", "CREATE UNIQUE INDEX ON items (id, v)",
+                              "ALTER SCHEMA public RENAME TO private",
                               "SET session_replication_role = replica; DELETE FROM items"):
                 refused(target, statement)
             instance.kill()

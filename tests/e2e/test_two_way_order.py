@@ -90,3 +90,17 @@ def test_a_write_may_overtake_a_truncate(trio):
     trio.run(1, "TRUNCATE t; INSERT INTO t VALUES (1, 1), (2, 2)", seen_by=2)
     trio.run(2, WRITES, seen_by=3)
     assert trio.converge() == [(1, 7), (3, 300)]
+
+
+def test_a_write_waits_for_the_load_that_brought_its_table(trio):
+    trio.shell("STOP rstrait13")
+    trio.peers[0].execute("""CREATE TEMP TABLE mould (id int PRIMARY KEY);
+                             CREATE TABLE loaded (LIKE mould INCLUDING ALL);
+                             INSERT INTO loaded VALUES (1)""")
+    wait_until(lambda: trio.peers[1].value(
+        "SELECT to_regclass('loaded') IS NOT NULL AND NOT strait.is_held(to_regclass('loaded'))"),
+        "peer 2 to open the table")
+    trio.run(2, "UPDATE loaded SET id = 2", seen_by=1)
+    trio.await_waiting("RSTRAIT23", "RSTRAIT13")
+    trio.converge()
+    assert trio.peers[2].column("TABLE loaded") == [2]

@@ -27,6 +27,7 @@ struct batch {
     struct script script;
     struct commands commands;
     struct contest contest;
+    struct lineage lineage;
     struct footprints footprints;
     size_t width;
     bool open; /* BEGIN is in a script */
@@ -58,6 +59,8 @@ struct batch *batch_new(struct connection *connection, struct crew *crew,
     batch->commands = (struct commands){
         .script = &batch->script, .routes = batch->routes, .arena = &batch->arena};
     batch->contest.script = &batch->script;
+    batch->lineage =
+        (struct lineage){.connection = connection, .crew = crew, .catalog = job->catalog};
     if (job->target->peering.latest_wins)
         batch->commands.contest = &batch->contest;
     return batch;
@@ -69,6 +72,7 @@ void batch_free(struct batch *batch) {
     routes_free(batch->routes);
     script_free(&batch->script);
     contest_free(&batch->contest);
+    lineage_forget(&batch->lineage);
     footprints_free(&batch->footprints);
     arena_free(&batch->arena);
     free(batch->folding);
@@ -293,11 +297,21 @@ bool batch_add(struct batch *batch, const struct record *change, const struct ma
 static void decide(struct batch *batch) {
     flush_folds(batch);
     contest_decide(&batch->contest);
+    lineage_confirm(&batch->lineage, batch_script(batch));
+}
+
+struct lineage *batch_lineage(struct batch *batch) {
+    return &batch->lineage;
 }
 
 bool batch_contest(struct batch *batch, const struct record *record, bool *taken,
                    struct error *error) {
     *taken = note_is(record, NOTE_STAMP);
+    if (*taken && lineage_is_acknowledgement(record)) {
+        decide(batch);
+        lineage_take_acknowledgement(&batch->script, record);
+        return batch_settle(batch, error) && batch_forget_routes(batch, error);
+    }
     if (*taken) {
         batch_script(batch);
         contest_add_stamp(&batch->contest, record);
@@ -417,6 +431,7 @@ bool batch_commit(struct batch *batch, const struct mark *mark, bool loading, st
         return false;
     size_t width = batch->width;
     contest_decide(&batch->contest);
+    lineage_confirm(&batch->lineage, &batch->script);
     end_batch(batch);
     batch->script.commits = true;
     batch->script.mark = *mark;
@@ -439,6 +454,7 @@ bool batch_forget_routes(struct batch *batch, struct error *error) {
     if (!crew_deallocate(batch->crew, error))
         return false;
     routes_forget(batch->routes);
+    lineage_forget(&batch->lineage);
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "drivers/postgres/apply/commands.h"
 #include "drivers/postgres/apply/crew.h"
+#include "drivers/postgres/peers/lineage.h"
 
 struct batch;
 
@@ -22,7 +23,9 @@ void batch_go_alone(struct batch *batch);
 /* An insert, update, delete or truncate of the transaction that starts at `start`. */
 bool batch_add(struct batch *batch, const struct record *change, const struct mark *start,
                struct error *error);
-/* With LATESTWINS, is shown each record of the trail first, and takes stamps and truncates. */
+/* With LATESTWINS, records go through it first. It is forgotten with the routes. */
+struct lineage *batch_lineage(struct batch *batch);
+/* With LATESTWINS, is shown each record of the trail next, and takes stamps and truncates. */
 bool batch_contest(struct batch *batch, const struct record *record, bool *taken,
                    struct error *error);
 /* Ends a source transaction. */

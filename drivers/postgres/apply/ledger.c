@@ -44,7 +44,7 @@ static const char save_sql[] =
 
 static const char pass_sql[] =
     "UPDATE strait.peers SET source_hop = coalesce(nullif($2, ''), source_hop),"
-    "  passed = coalesce(nullif($3, ''), passed)"
+    "  passed = greatest(nullif($3, '') COLLATE \"C\", passed)"
     " WHERE owner = $1";
 
 /* See plan_for in commands.c. */
@@ -178,6 +178,12 @@ void ledger_pass(struct ledger *ledger, const char *path, uint64_t xid, const st
     if (xid != 0)
         ledger->passed =
             source_position_format(lsn_position(lsn_of(end->source) + (end->trail.index > 0)));
+}
+
+void ledger_pass_load(struct ledger *ledger, const struct mark *end) {
+    struct position_text passed = source_position_format(end->source);
+    if (strcmp(passed.text, ledger->passed.text) > 0)
+        ledger->passed = passed;
 }
 
 void ledger_save(struct ledger *ledger, struct script *script, const struct mark *mark) {

@@ -13,7 +13,7 @@ struct ledger {
     struct mark checkpoint;
     struct portion portion;
     /* For precedence.h: the trail's Extract, and a position just after the last of its source's
-     * transactions, which heartbeats do not move. Where empty, the stored ones stand. */
+     * transactions or loads, which heartbeats do not move. Where empty, the stored ones stand. */
     struct hop hop;
     struct position_text passed;
     char encoding[16];
@@ -36,6 +36,8 @@ bool ledger_install(struct ledger *ledger, struct connection *connection, struct
 bool ledger_roll_back(struct ledger *ledger, struct connection *connection, struct error *error);
 /* After a transaction that came by `path`, and ends at `end`. */
 void ledger_pass(struct ledger *ledger, const char *path, uint64_t xid, const struct mark *end);
+/* After one that ends a table's load. */
+void ledger_pass_load(struct ledger *ledger, const struct mark *end);
 /* Adds the statement that moves the checkpoint, and stores the portion. */
 void ledger_save(struct ledger *ledger, struct script *script, const struct mark *mark);
 /* Moves it at once. */

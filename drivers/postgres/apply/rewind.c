@@ -23,7 +23,7 @@ bool apply_open_intake(struct apply *apply, struct error *error) {
 }
 
 static bool roll_back(struct apply *apply, struct error *error) {
-    apply->inside = apply->spans = apply->redefines = false;
+    apply->inside = apply->spans = apply->redefines = apply->ends_load = false;
     apply->point[0] = '\0';
     return batch_roll_back(apply->batch, error) &&
            ledger_roll_back(&apply->ledger, apply->connection, error) &&
@@ -88,6 +88,8 @@ bool apply_rewind(struct apply *apply, struct error *error) {
         return give_way(apply, error);
     if (error_is_retryable(error) || (!executed && !apply->inside))
         return false;
+    if (lineage_is_outdated(batch_lineage(apply->batch)))
+        return try_again(apply, error);
     struct blame blame = executed ? *crew_blame(apply->crew)
                                   : (struct blame){.table = apply->at_fault, .start = apply->mark};
     apply->at_fault = blame.table;

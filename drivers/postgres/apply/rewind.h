@@ -21,6 +21,7 @@ struct apply {
     int64_t stored_at;
     uint64_t xid;
     bool inside, spans, ends_batch, loaded_rows;
+    bool ends_load; /* the open transaction ends one, which other peers may wait for */
     bool redefines; /* the open transaction holds DDL that other peers must hear of */
 
     struct trail_position commit_before;

@@ -156,6 +156,11 @@ static bool add(struct apply *apply, const struct record *record, struct error *
     bool taken = false;
     apply->at_fault = record->table;
     bool contests = apply->job.target->peering.latest_wins;
+    if (contests && !lineage_translate(batch_lineage(apply->batch), &record, error))
+        return false;
+    if (record == NULL)
+        return true;
+    apply->ends_load |= contests && note_is(record, NOTE_LOAD_END);
     if (contests &&
         (record->kind != RECORD_TRUNCATE || !intake_holds(apply->intake, record->table)) &&
         !batch_contest(apply->batch, record, &taken, error))
@@ -165,7 +170,8 @@ static bool add(struct apply *apply, const struct record *record, struct error *
     if (note_is(record, NOTE_DDL))
         return add_ddl(apply, record, error) &&
                (!contests ||
-                (batch_settle(apply->batch, error) && contest_install(apply->connection, error)));
+                (batch_settle(apply->batch, error) && contest_install(apply->connection, error) &&
+                 lineage_record(apply->connection, record, error)));
     if (note_is(record, NOTE_SEQUENCES)) {
         sequences_apply(batch_script(apply->batch), record);
         return true;
@@ -194,10 +200,14 @@ static bool pause_at_point(struct apply *apply, struct error *error) {
 static bool reach(struct apply *apply, const struct mark *mark, struct error *error) {
     if (apply->inside && apply->job.target->peering.latest_wins)
         ledger_pass(&apply->ledger, apply->origin.path, apply->xid, mark);
-    if (apply->redefines)
+    if (apply->ends_load)
+        ledger_pass_load(&apply->ledger, mark);
+    if (apply->redefines) {
         precedence_announce(&apply->ledger, batch_script(apply->batch));
+        lineage_acknowledge(batch_script(apply->batch));
+    }
     apply->mark = *mark;
-    apply->inside = apply->redefines = false;
+    apply->inside = apply->redefines = apply->ends_load = false;
     batch_end_transaction(apply->batch);
     if (!intake_advance(apply->intake, mark, error))
         return false;

@@ -5,6 +5,7 @@
 #include "drivers/postgres/capture/setup.h"
 #include "drivers/postgres/ddl/follower.h"
 #include "drivers/postgres/load/dump.h"
+#include "drivers/postgres/peers/lineage.h"
 
 #include <unistd.h>
 
@@ -69,7 +70,8 @@ bool first_start(struct connection *connection, const struct capture_job *job,
             source_state_add_load(state, table->oid, &table->table, LOAD_FIRST);
     }
     state->schema_pending = job->load.enabled;
-    return source_state_write(job->state_path, state, error) &&
+    return (job->load.enabled || lineage_introduce(connection, job->source, error)) &&
+           source_state_write(job->state_path, state, error) &&
            (!later || follower_update(connection, job->source, error));
 }
 

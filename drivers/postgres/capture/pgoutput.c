@@ -154,8 +154,8 @@ static bool take_stamp(struct pgoutput *parser, const struct record *change, str
     const char *milestone = corrects ? precedence_announced(&note) : NULL;
     if (milestone == NULL)
         return outlet_add(parser->options.outlet, &note, error);
-    /* A transaction that is not left out carries its DDL itself. */
-    return !parser->left_out || precedence_add_note(parser->options.outlet, milestone, error);
+    return (!parser->left_out && precedence_is_of_ddl(&note)) ||
+           precedence_add_note(parser->options.outlet, milestone, error);
 }
 
 static bool take_change(struct pgoutput *parser, enum record_kind kind, struct scan *message,

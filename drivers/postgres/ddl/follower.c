@@ -33,7 +33,8 @@ static const char removal[] =
     "    strait.count_command, strait.identify, strait.unpublish, strait.send_rows,"
     "    strait.definition, strait.take, strait.touched, strait.fills, strait.publish, strait.tell,"
     "    strait.tell_drops, strait.follow, strait.release, strait.restore, strait.note_caller, strait.on_event,"
-    "    strait.borrows, strait.try_publish, strait.rewatch, strait.tell_applied, strait.close_off,"
+    "    strait.borrows, strait.try_publish, strait.rewatch, strait.tell_applied, strait.tell_redefined,"
+    "    strait.close_off,"
     "    strait.record_bounds, strait.follow_bounds, strait.tend_bounds, strait.former_bound, strait.publish_events;"
     "  DROP TYPE strait.command;"
     "  DROP SEQUENCE strait.outer_commands, strait.inner_commands;"
@@ -143,7 +144,7 @@ static const char grants[] =
     "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA strait TO %I;\n"
     "REVOKE ALL ON strait.events, strait.awaited, strait.bounds FROM %I;\n"
     "GRANT EXECUTE ON FUNCTION strait.publish_events, strait.tend_bounds, strait.former_bound,\n"
-    "    strait.watch, strait.publish_versions, strait.drop_stamper TO %I;\n"
+    "    strait.watch, strait.publish_versions, strait.drop_stamper, strait.resend TO %I;\n"
     "COMMIT;\n";
 
 /* The last grant is for a transaction of its own, and does nothing if the first has failed. */

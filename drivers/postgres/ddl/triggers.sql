@@ -400,6 +400,22 @@ BEGIN
     END IF;
 END $$;
 
+-- On a peer, the others may have changed rows that the command has not met (lineage.sql). Gives the
+-- command's facts. A Replicat keeps its own record, and no peer writes before the slot is there.
+CREATE FUNCTION strait.tell_redefined(extract_name text, command strait.command, refilled regclass[])
+RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF extract_name IN (SELECT owner FROM strait.peers) AND coalesce(current_setting('strait.peer', true), '') = '' THEN
+        command.facts = command.facts || jsonb_build_object('redefinition', jsonb_build_object(
+            'id', gen_random_uuid(), 'refilled', refilled::text[],
+            'using', command.query ~* '\musing\M' AND EXISTS (
+                SELECT FROM jsonb_array_elements(command.rewritten) r WHERE (r ->> 1)::int & 4 <> 0)));
+        PERFORM strait.redefine(command.facts) FROM pg_replication_slots
+        WHERE slot_name = extract_name AND confirmed_flush_lsn IS NOT NULL;
+    END IF;
+    RETURN command.facts;
+END $$;
+
 CREATE FUNCTION strait.tell(follower strait.followers, INOUT command strait.command)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -424,6 +440,9 @@ BEGIN
         'tables', (SELECT jsonb_agg(jsonb_build_object('name', t::regclass::text,
                                                        'identity', command.identities -> t::text))
                    FROM unnest(outcome.followed) t));
+    IF to_regclass('strait.peers') IS NOT NULL THEN
+        command.facts = strait.tell_redefined(follower.owner, command, outcome.unsent);
+    END IF;
     PERFORM strait.tell_drops(follower, command) WHERE command.dropped <> '[]';
     IF command.facts ->> 'tag' = 'DROP TABLE' OR
        of_table AND cardinality(outcome.followed) = 0 AND cardinality(command.tables) > 0 THEN

@@ -70,10 +70,16 @@ void contest_heed(struct script *script, const struct record *note) {
     if (note_is(note, NOTE_DDL))
         script_add_sql(script, "SET LOCAL strait.redefined = on", NULL, 0);
     const char *reason = record_token(note, "reason");
-    if (!note_is(note, NOTE_LOAD_PLAN) || note->table == NULL ||
-        (strcmp(reason, "first") != 0 && strcmp(reason, "added") != 0))
+    if (!note_is(note, NOTE_LOAD_PLAN) || note->table == NULL || strcmp(reason, "reload") == 0)
         return;
-    AUTO_FREE char *sql = watch_hold_sql(note->table);
+    AUTO_FREE char *name = sql_make("%T", note->table->schema, note->table->name);
+    AUTO_FREE char *sql =
+        strcmp(reason, "again") != 0
+            ? watch_hold_sql(note->table)
+            : sql_make(
+                  "UPDATE strait.shapes SET reloading = true"
+                  " WHERE relation = to_regclass(%L) AND NOT strait.is_held(relation)",
+                  name);
     script_add_sql(script, sql, NULL, 0);
 }
 

@@ -183,6 +183,10 @@ DECLARE
     misspelt boolean;
 BEGIN
     IF key.names IS NULL THEN
+        -- If it had a key a moment ago, the Replicat comes again and looks afresh.
+        IF EXISTS (SELECT FROM pg_temp.arrivals WHERE relation = target AND operation IS NOT NULL) THEN
+            RAISE lock_not_available;
+        END IF;
         RETURN;
     END IF;
     PERFORM pg_temp.pair(target, keys_sql);
@@ -243,6 +247,7 @@ BEGIN
             END;
         END LOOP;
     END;
+    PERFORM pg_temp.send_back(target, names, keys_sql, key.matches);
 END $$;
 
 -- Each row is decided on its own, so one peer's new child can meet another's deleted parent.
@@ -309,4 +314,8 @@ BEGIN
         WHERE stamp < (SELECT least(now(), to_timestamp(min(source_time) / 1e6)) - retention
                        FROM strait.checkpoints JOIN strait.peers USING (owner))
         LIMIT 100000 FOR UPDATE SKIP LOCKED));
+    DELETE FROM strait.redefinitions WHERE number = ANY (ARRAY(
+        SELECT number FROM strait.redefinitions
+        WHERE made < now() - retention AND cardinality(seen_by) >= (SELECT max(count) - 1 FROM strait.peers WHERE place > 0)
+        FOR UPDATE SKIP LOCKED));
 END $$;

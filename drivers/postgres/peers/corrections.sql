@@ -32,13 +32,23 @@ $$;
 CREATE FUNCTION pg_temp.spare(target regclass, stage regclass) RETURNS void
 LANGUAGE plpgsql SET enable_hashjoin = on SET enable_seqscan = on AS $$
 DECLARE
-    spared text = pg_temp.spared_sql(target, strait.key_sql(target, 'strait_row'));
+    key_sql text = strait.key_sql(target, 'strait_row');
+    spared text = pg_temp.spared_sql(target, key_sql);
+    names text[] = ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = stage AND attnum > 0 ORDER BY attnum);
 BEGIN
-    EXECUTE format('LOCK ONLY %1$s IN SHARE ROW EXCLUSIVE MODE;
-                    DELETE FROM %2$s AS strait_row WHERE %3$s;
+    EXECUTE format('LOCK ONLY %s IN SHARE ROW EXCLUSIVE MODE', target);
+    -- DDL may have given them other values here than on the source, and then these must prevail.
+    UPDATE strait.shapes SET reloading = false WHERE relation = target AND reloading;
+    IF FOUND THEN
+        EXECUTE format($sql$
+            SELECT count(pg_temp.correct($1, key, jsonb_object($2, image), false, 'epoch')::text)
+            FROM (SELECT %3$s, %4$s FROM ONLY %1$s AS strait_row WHERE %5$s
+                  EXCEPT SELECT %3$s, %4$s FROM %2$s AS strait_row WHERE %5$s) AS differing (key, image)
+        $sql$, target, stage, key_sql, pg_temp.image_sql(names, 'strait_row') || ' COLLATE "C"', spared) USING target, names;
+    END IF;
+    EXECUTE format('DELETE FROM %2$s AS strait_row WHERE %3$s;
                     INSERT INTO %2$s SELECT %4$s FROM ONLY %1$s AS strait_row WHERE %3$s', target, stage, spared,
-                   (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum)
-                    FROM pg_attribute WHERE attrelid = stage AND attnum > 0));
+                   (SELECT string_agg(quote_ident(name), ', ') FROM unnest(names) AS name));
     PERFORM set_config('strait.reloaded', concat(current_setting('strait.reloaded', true), ' ', target::oid, ' '), true);
 END $$;
 
@@ -54,6 +64,28 @@ BEGIN
         PERFORM pg_temp.correct(target, key, jsonb_object(names, image), gone, to_timestamp(source_time / 1e6))
         FROM pg_temp.contests, strait.checkpoints
         WHERE relation = target AND stamp IS NULL AND owner = current_setting('strait.peer');
+    END IF;
+END $$;
+
+-- The winners' source will lose them to the rows that DDL has sent it, or convert them in its own
+-- way, so they go back as they stand here. So do corrections that a load under way would undo.
+CREATE FUNCTION pg_temp.send_back(target regclass, names text[], keys_sql text, matches text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    every boolean = EXISTS (SELECT FROM strait.unseen() WHERE relation = target
+                               AND (refilled OR converted <> '{}' OR conversions <> '{}'));
+    present text[];
+BEGIN
+    IF every OR EXISTS (SELECT FROM strait.shapes WHERE relation = target AND reloading) THEN
+        present = ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = target AND attnum > 0
+                           AND NOT attisdropped AND (attgenerated = '' OR attname = ANY (names)));
+        EXECUTE format($sql$
+            SELECT count(pg_temp.correct($1, c.key, coalesce(jsonb_object($3, here.image), jsonb_object($2, c.image)),
+                                         c.gone, 'epoch')::text)
+            FROM pg_temp.contests c LEFT JOIN LATERAL (
+                SELECT %s AS image FROM (SELECT %s) AS strait_row JOIN %s AS t ON %s OFFSET 0) here ON true
+            WHERE c.relation = $1 AND c.won AND c.image IS NOT NULL AND ($4 OR c.operation IS NULL)
+        $sql$, pg_temp.image_sql(present, 't'), keys_sql, target, matches) USING target, names, present, every;
     END IF;
 END $$;
 
@@ -144,6 +176,11 @@ DECLARE
     types text[];
     sandbox text;
 BEGIN
+    UPDATE pg_temp.stamps SET correction = jsonb_set(correction, '{row}', (
+        SELECT jsonb_object_agg(coalesce(name, r.key), strait.converted(conversion, coalesce(fill, r.value)))
+        FROM jsonb_each_text(correction -> 'row') r FULL JOIN strait.heirs(relation) ON former = r.key
+        WHERE CASE WHEN former IS NULL THEN true ELSE name IS NOT NULL AND r.key IS NOT NULL END))
+    WHERE correction ? 'row' AND relation IN (SELECT relation FROM strait.unseen());
     FOR target, names IN
         SELECT DISTINCT relation, ARRAY(SELECT jsonb_object_keys(correction -> 'row') ORDER BY 1)
         FROM pg_temp.stamps WHERE correction ? 'row' AND relation IS NOT NULL

@@ -14,6 +14,10 @@ const char *precedence_announced(const struct record *row) {
     return record_token(row, "correction")[0] == '\0' ? record_token(row, "node") : NULL;
 }
 
+bool precedence_is_of_ddl(const struct record *row) {
+    return record_token(row, "stamp")[0] == '\0';
+}
+
 bool precedence_add_note(struct outlet *outlet, const char *milestone, struct error *error) {
     AUTO_FREE char *words = memory_text(milestone);
     char *position = words;

@@ -1,12 +1,13 @@
 #include "drivers/postgres/peers/versions.h"
 
 #include "dataplane/trail/note.h"
+#include "drivers/lineage_sql.h"
 #include "drivers/postgres/sql.h"
 #include "drivers/strides_sql.h"
 #include "drivers/versions_sql.h"
 #include "drivers/watch_sql.h"
 
-const char versions_definition[] = VERSIONS_SQL STRIDES_SQL WATCH_SQL;
+const char versions_definition[] = VERSIONS_SQL STRIDES_SQL LINEAGE_SQL WATCH_SQL;
 
 bool versions_join(struct connection *connection, const struct endpoint *endpoint,
                    struct error *error) {
@@ -60,11 +61,16 @@ static const char dropping_sql[] =
     "  strait.bequeath_strides, strait.inherit_strides, strait.restore_sequence,"
     "  strait.attach, strait.is_armed, strait.is_held, strait.hold, strait.stamp_sql,"
     "  strait.key_definition, strait.stamper_sql, strait.has_stamper, strait.watch,"
-    "  strait.drop_stamper, strait.publish_versions, strait.run_unseen;"
+    "  strait.drop_stamper, strait.publish_versions, strait.run_unseen,"
+    "  strait.shape, strait.reads_alike, strait.redefine, strait.acknowledge, strait.unseen, strait.heirs,"
+    "  strait.converted, strait.convert, strait.accept, strait.resend, strait.announce_applied;"
+    "DROP TABLE strait.shapes, strait.redefinitions;"
     "DROP TABLE strait.peers, strait.conflicts, strait.versions, strait.corrections, strait.strides";
 
 /* What an administrator has installed stays. */
-static const char emptying_sql[] = "DELETE FROM strait.conflicts; DELETE FROM strait.versions";
+static const char emptying_sql[] =
+    "DELETE FROM strait.conflicts; DELETE FROM strait.versions;"
+    "DELETE FROM strait.shapes; DELETE FROM strait.redefinitions";
 
 bool versions_leave(struct connection *connection, const struct endpoint *endpoint,
                     struct error *error) {

@@ -1,5 +1,6 @@
 /* What two-way replication adds to a database: the record of conflicts and the stamp of each key's
- * latest change (versions.sql), triggers (watch.sql), and shared-out sequences (strides.sql). */
+ * latest change (versions.sql), triggers (watch.sql), shared-out sequences (strides.sql), and what
+ * DDL has done (lineage.sql). */
 #pragma once
 
 #include "drivers/postgres/schema.h"

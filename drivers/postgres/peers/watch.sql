@@ -14,6 +14,8 @@ BEGIN
         WHEN (coalesce(current_setting('strait.peer', true), '') %4$s) EXECUTE FUNCTION %3$s();
         ALTER TABLE ONLY %1$s ENABLE ALWAYS TRIGGER strait_stamp, ENABLE ALWAYS TRIGGER strait_stamp_all
     $sql$, target, for_rows, for_all, peer_test, statements);
+    INSERT INTO strait.shapes VALUES (target, strait.shape(target), strait.is_held(target))
+    ON CONFLICT (relation) DO UPDATE SET held = excluded.held;
 END $$;
 
 CREATE FUNCTION strait.is_armed(target oid) RETURNS boolean
@@ -55,26 +57,43 @@ BEGIN
     PERFORM set_config('strait.busy', busy, true);
 END $$;
 
+-- DDL on a held table is not captured either.
 CREATE FUNCTION strait.hold_definitions() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    held regclass;
+    name text;
 BEGIN
-    SELECT objid INTO held FROM pg_event_trigger_ddl_commands()
-    WHERE classid = 'pg_class'::regclass AND strait.is_held(objid)
-      AND concat(current_setting('strait.peer', true), current_setting('strait.busy', true)) = '';
+    IF concat(current_setting('strait.peer', true), current_setting('strait.busy', true)) <> '' THEN
+        RETURN;
+    ELSIF TG_EVENT = 'sql_drop' THEN
+        SELECT object_identity INTO name FROM pg_event_trigger_dropped_objects()
+        JOIN strait.shapes ON (classid, objid) = ('pg_class'::regclass, relation) WHERE held;
+    ELSE
+        SELECT relation::regclass INTO name FROM pg_event_trigger_ddl_commands() c, LATERAL (
+            SELECT c.objid WHERE c.classid = 'pg_class'::regclass
+            UNION ALL SELECT refobjid FROM pg_depend d WHERE (d.classid, d.objid, refclassid, deptype) =
+                (c.classid, c.objid, 'pg_class'::regclass, 'a') AND TG_TAG LIKE 'CREATE %'
+            UNION ALL SELECT d.objid FROM pg_depend d
+            WHERE (refclassid, refobjid, d.classid) = (c.classid, c.objid, 'pg_class'::regclass)
+              AND c.classid <> 'pg_class'::regclass) AS t (relation)
+        WHERE strait.is_held(relation);
+    END IF;
     IF FOUND THEN
         RAISE read_only_sql_transaction USING
-            MESSAGE = held || ' cannot be altered here until Strait has loaded it and captures it',
+            MESSAGE = name || ' cannot be altered here until Strait has loaded it and captures it',
             HINT = 'Run "strait wait", and try again. To alter it here alone, SET strait.busy = on.';
     END IF;
 END $$;
 
 DO $$ BEGIN
     IF current_setting('is_superuser') = 'on' THEN
-        CREATE EVENT TRIGGER strait_hold ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+        CREATE EVENT TRIGGER strait_hold ON ddl_command_end
+            WHEN TAG IN ('ALTER TABLE', 'ALTER TYPE', 'ALTER DOMAIN', 'ALTER SCHEMA', 'CREATE INDEX',
+                         'CREATE TRIGGER', 'CREATE POLICY', 'CREATE RULE')
             EXECUTE FUNCTION strait.hold_definitions();
+        CREATE EVENT TRIGGER strait_hold_drop ON sql_drop EXECUTE FUNCTION strait.hold_definitions();
         ALTER EVENT TRIGGER strait_hold ENABLE ALWAYS;
+        ALTER EVENT TRIGGER strait_hold_drop ENABLE ALWAYS;
     END IF;
 END $$;
 
@@ -179,6 +198,14 @@ BEGIN
                       AND proname = ('stamp_' || target)::name AND strpos(prosrc, definition) > 0);
 END $$;
 
+-- Puts what this database does next after all that its Replicats have applied (precedence.h).
+CREATE FUNCTION strait.announce_applied() RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO strait.corrections (stamp, node)
+    SELECT now(), source_hop || ' ' || passed FROM strait.peers WHERE passed IS NOT NULL;
+    DELETE FROM strait.corrections;
+$$;
+
 -- For an Extract and its event triggers: brings a table's triggers and sequences, or a sequence,
 -- up to date. A held table stays so unless `opening`.
 CREATE FUNCTION strait.watch(extract_name text, target oid, opening boolean) RETURNS void
@@ -191,6 +218,11 @@ DECLARE
 BEGIN
     IF peer.owner IS NULL OR kind IS NULL OR held AND NOT opening THEN
         RETURN;
+    END IF;
+    IF held THEN
+        -- Its load has built its key since, and must reach the other peers before its writes do.
+        UPDATE strait.shapes SET shape = strait.shape(target) WHERE relation = target;
+        PERFORM strait.announce_applied();
     END IF;
     IF peer.place IS NOT NULL THEN
         PERFORM strait.share_sequences(peer, target);
