@@ -4,6 +4,8 @@
  * It is often run right after a command that starts the instance, and may get there first. So what
  * it finds with no Manager running may be an earlier run's, and is believed only after a moment;
  * a Manager wipes the abends of the groups that it starts before it shows as running. */
+#include "control/cli/wait.h"
+
 #include "control/cli/verb.h"
 #include "control/home/presence.h"
 #include "control/home/registry.h"
@@ -32,6 +34,7 @@ struct waiting {
     int64_t began, began_wall, deadline;
     int64_t last_whole; /* when nothing was last seen missing */
     bool trusted;       /* what the counters say is not an earlier run's */
+    bool impatient;     /* a group that retries counts as missing */
     bool loading;
     struct source *sources;
     size_t source_count;
@@ -84,6 +87,7 @@ static bool check_groups(struct waiting *waiting, const struct group_list *group
         if (group->task || state.status.phase == GROUP_RUNNING)
             continue;
         whole &= state.alive || (managed && !state.killed);
+        whole &= !waiting->impatient || state.status.error.code == ERROR_NONE;
         waiting->obstacle = state.status.error;
         if (waiting->obstacle.code == ERROR_NONE)
             error_set(&waiting->obstacle, ERROR_FAILED, "%s",
@@ -207,6 +211,23 @@ static bool wait_for_answers(struct waiting *waiting, struct error *error) {
     return waiting->source_count == 1 || wait_for_targets(waiting, error);
 }
 
+static bool wait_for_all(struct waiting *waiting, double timeout, struct error *error) {
+    waiting->began = waiting->last_whole = clock_steady();
+    waiting->began_wall = clock_wall();
+    waiting->deadline = waiting->began + (int64_t)(timeout * SECOND);
+    bool done = wait_for_targets(waiting, error) && wait_for_answers(waiting, error);
+    for (size_t i = 0; i < waiting->source_count; i++)
+        downstream_close(waiting->sources[i].downstream);
+    free(waiting->sources);
+    home_close(waiting->home);
+    return done;
+}
+
+bool wait_while_healthy(const char *folder, struct error *error) {
+    struct waiting waiting = {.folder = folder, .impatient = true};
+    return wait_for_all(&waiting, LONGEST_TIMEOUT, error);
+}
+
 static bool run_wait(const struct arguments *arguments, struct error *error) {
     const char *text = arguments_value(arguments, "timeout");
     char *end = NULL;
@@ -214,14 +235,8 @@ static bool run_wait(const struct arguments *arguments, struct error *error) {
     if (text != NULL && (end == text || *end != '\0' || !(timeout >= 0)))
         return error_set(error, ERROR_USAGE, "--timeout takes a number of seconds, not \"%s\"",
                          text);
-    struct waiting waiting = {
-        .folder = arguments->home,
-        .began = clock_steady(),
-        .began_wall = clock_wall(),
-        .deadline = clock_steady() + (int64_t)(MIN(timeout, LONGEST_TIMEOUT) * SECOND),
-        .last_whole = clock_steady(),
-    };
-    bool done = wait_for_targets(&waiting, error) && wait_for_answers(&waiting, error);
+    struct waiting waiting = {.folder = arguments->home};
+    bool done = wait_for_all(&waiting, MIN(timeout, LONGEST_TIMEOUT), error);
     if (arguments_has(arguments, "json")) {
         json_auto_t *report = json_pack("{s:b,s:f,s:o}", "caught_up", done, "seconds",
                                         (double)(clock_steady() - waiting.began) / SECOND, "error",
@@ -229,10 +244,6 @@ static bool run_wait(const struct arguments *arguments, struct error *error) {
         json_dumpf(report, stdout, JSON_REAL_PRECISION(9));
         putchar('\n');
     }
-    for (size_t i = 0; i < waiting.source_count; i++)
-        downstream_close(waiting.sources[i].downstream);
-    free(waiting.sources);
-    home_close(waiting.home);
     return done;
 }
 

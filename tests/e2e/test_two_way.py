@@ -6,7 +6,7 @@ from dataclasses import replace
 import psycopg
 import pytest
 
-from tests.rig.compare import assert_equal, footprint
+from tests.rig.compare import assert_equal, footprint, strait_objects
 from tests.rig.faults import hold_group
 from tests.rig.relay import Relay
 from tests.rig.waiting import wait_until
@@ -223,3 +223,23 @@ def test_a_refused_first_start_leaves_nothing(new_instance, source, target):
     home = new_instance(source, target, options=["--both-ways"]).start().sender
     assert home.exit_status() == 1 and "already holds rows" in home.output()
     assert (footprint(source), footprint(target)) == before
+
+
+def test_remove_exchanges_the_last_changes_or_removes_nothing(both_ways, source, target):
+    source.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    instance = both_ways()
+    instance.stop()
+    source.execute("SET strait.busy = on; ALTER TABLE t ADD CONSTRAINT odd CHECK (id % 2 = 1)")
+    source.execute("INSERT INTO t VALUES (1)")
+    target.execute("INSERT INTO t VALUES (2)")
+    refusal = instance.sender.run("remove", check=False)
+    assert refusal.returncode == 1
+    assert all(words in refusal.stderr for words in ("removed nothing", '"odd"', "--force"))
+    assert not instance.processes()
+
+    source.execute("SET strait.busy = on; ALTER TABLE t DROP CONSTRAINT odd")
+    instance.remove()
+    assert not instance.processes()
+    for database in source, target:
+        assert database.column("TABLE t ORDER BY id") == [1, 2]
+        assert strait_objects(database) == []
