@@ -58,6 +58,7 @@ def test_each_kind_of_change_follows_between_peers(both_ways, source, target):
         run_case(target, name)
     instance.wait()
     assert_equal(source, target)
+    assert not re.findall(r"ERROR +STR-.*", instance.sender.events())  # A retry may quote one.
     instance.remove()
     assert not [line for line in footprint(source) + footprint(target) if "strait" in line]
 

@@ -154,3 +154,19 @@ def test_ddl_before_a_peer_is_captured(new_peers, source, target):
     target.execute("INSERT INTO gone VALUES (1); UPDATE t SET w = 'kept'")
     instance.wait()
     assert source.rows("SELECT DISTINCT gone.id, w FROM gone, t") == [(1, "kept")]
+
+
+def test_ddl_waits_for_an_extract_that_renews_the_tables_trigger(both_ways, source, target):
+    source.execute(TABLE)
+    instance = both_ways()
+    instance.stop()
+    source.execute("SET strait.busy = on; ALTER INDEX t_pkey RENAME TO unheard_of")
+    with ThreadPoolExecutor() as pool, source.connect(autocommit=False) as extract:
+        extract.execute("SET strait.busy = on;"
+                        "SELECT strait.watch(owner, 't'::regclass, false) FROM strait.followers")
+        altered = pool.submit(source.execute, "ALTER TABLE t ADD c int DEFAULT 1")
+        wait_until(lambda: source.value("SELECT count(*) FROM pg_locks WHERE NOT granted"),
+                   "the command to wait")
+    altered.result()
+    instance.start().wait()
+    assert_equal(source, target)

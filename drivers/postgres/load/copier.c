@@ -301,7 +301,8 @@ static bool work(struct copier *copier, const struct pending_load *load, struct 
     if (share != NULL ? help(copier, share, error) : lead(copier, load, error))
         return true;
     /* A table that was altered or dropped just before it was locked is looked up afresh. */
-    if (share == NULL && (error_has_state(error, "42P01") || error->code == ERROR_MISSING)) {
+    if (share == NULL && (error_has_state(error, "42P01") || error_has_state(error, "3F000") ||
+                          error->code == ERROR_MISSING)) {
         connection_roll_back(copier->connection);
         put_back(board, load);
         return true;

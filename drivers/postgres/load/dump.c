@@ -63,9 +63,13 @@ static bool run_program(struct connection *connection, char *const *arguments,
     AUTO_BUFFER text = {0};
     if (!read_back(complaints, &text, error) || !connection_run(connection, error, "SELECT"))
         return false;
-    /* It was killed, or met a table that was being dropped. */
-    bool passing = text.size == 0 || strstr(buffer_text(&text), "does not exist") != NULL ||
-                   strstr(buffer_text(&text), "cache lookup failed") != NULL;
+    /* It was killed, or met a table that was being altered or dropped. */
+    static const char *const races[] = {"does not exist", "cache lookup failed",
+                                        "could not open relation", "could not find tuple",
+                                        "deadlock detected"};
+    bool passing = text.size == 0;
+    for (size_t i = 0; i < COUNT_OF(races); i++)
+        passing |= strstr(buffer_text(&text), races[i]) != NULL;
     error_set(error, passing ? ERROR_TRANSIENT : ERROR_FAILED, "%s failed: %.*s", arguments[0],
               (int)strcspn(buffer_text(&text), "\n"), buffer_text(&text));
     return error_hint(error, "mend that, so that pg_dump --schema-only works as this user");

@@ -156,7 +156,7 @@ static bool survey_tables(struct board *board, struct connection *connection, st
     for (size_t i = 0; i < tables.count; i++) {
         /* One that has just been dropped or renamed shows in the next survey. */
         if (!survey_table(board, connection, &tables.items[i], look, error) &&
-            !error_has_state(error, "42P01"))
+            !error_has_state(error, "42P01") && !error_has_state(error, "3F000"))
             return false;
         horizon = MAX(horizon, tables.items[i].oid);
     }

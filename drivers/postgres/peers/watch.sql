@@ -213,6 +213,8 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     peer strait.peers = (SELECT p FROM strait.peers p WHERE owner = extract_name);
     stamper text = 'strait.stamp_' || target;
+    name text = (SELECT format('%I.%I', nspname, relname) FROM pg_class c
+                 JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = target);
     kind "char" = (SELECT relkind FROM pg_class WHERE oid = target AND relpersistence = 'p');
     held boolean = strait.is_held(target);
 BEGIN
@@ -228,6 +230,8 @@ BEGIN
         PERFORM strait.share_sequences(peer, target);
     END IF;
     IF kind = 'r' AND NOT strait.has_stamper(target) THEN
+        -- Of two sessions that replace a function at once, one fails.
+        EXECUTE format('LOCK ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', name);
         EXECUTE format('CREATE OR REPLACE FUNCTION %1$s() RETURNS trigger LANGUAGE plpgsql
                             SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %2$L;
                         REVOKE ALL ON FUNCTION %1$s FROM PUBLIC', stamper, strait.stamper_sql(target));
