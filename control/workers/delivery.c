@@ -277,14 +277,16 @@ bool delivery_pause(struct delivery *delivery, struct error *error) {
     return delivery->guard == NULL || guard_pause(delivery->guard, error);
 }
 
-bool delivery_check_lines(struct delivery *delivery, const struct mark *read, struct error *error) {
+bool delivery_check_lines(struct delivery *delivery, const struct mark *read, bool *more,
+                          struct error *error) {
     const struct apply_driver *driver = delivery->driver;
     if (!delivery->targets_checked && !mapper_check_targets(delivery->mapper, error))
         return false;
     delivery->targets_checked = true;
     /* A load has yet to make its tables and their keys. */
-    return (driver->is_loading != NULL && driver->is_loading(delivery->apply, NULL)) ||
-           preview_run(delivery->preview, read, delivery->mapper, error);
+    *more = preview_is_due(delivery->preview, read) &&
+            (driver->is_loading == NULL || !driver->is_loading(delivery->apply, NULL));
+    return !*more || preview_run(delivery->preview, read, delivery->mapper, error);
 }
 
 bool delivery_abandon(struct delivery *delivery, struct error *error) {

@@ -24,8 +24,10 @@ bool delivery_look_ahead(struct delivery *delivery, const struct record *note);
 /* Hands the driver all whole transactions given so far. Call it before any other of its calls. */
 bool delivery_pause(struct delivery *delivery, struct error *error);
 /* For when the trail is dry, and so any DDL in the backlog is done: tries the MAP lines, once, so
- * that a slip in a quiet table's line shows at the start. */
-bool delivery_check_lines(struct delivery *delivery, const struct mark *read, struct error *error);
+ * that a slip in a quiet table's line shows at the start. Sets `*more` if it should be called again
+ * at once. */
+bool delivery_check_lines(struct delivery *delivery, const struct mark *read, bool *more,
+                          struct error *error);
 
 /* The counters of a table that the driver was given. */
 struct table_counters *delivery_counters(struct delivery *delivery, const struct table *target);

@@ -7,6 +7,7 @@
 
 #define FIRST_PAUSE (20 * MILLISECOND)
 #define LONGEST_PAUSE (2 * SECOND)
+#define TURN (50 * MILLISECOND)
 
 struct preview {
     struct worker *reader;
@@ -17,7 +18,7 @@ struct preview {
     struct catalog *tables;
     struct source_position moment;
     bool has_ddl;
-    bool done;
+    size_t tried;
 };
 
 /* JSON holds only UTF-8, and names need not be. */
@@ -172,16 +173,19 @@ void preview_free(struct preview *preview) {
     free(preview);
 }
 
+bool preview_is_due(const struct preview *preview, const struct mark *read) {
+    return preview != NULL && preview->answered &&
+           catalog_table(preview->tables, preview->tried) != NULL &&
+           source_position_compare(read->source, preview->moment) >= 0;
+}
+
 bool preview_run(struct preview *preview, const struct mark *read, struct mapper *mapper,
                  struct error *error) {
-    if (preview == NULL || preview->done || !preview->answered ||
-        source_position_compare(read->source, preview->moment) < 0)
-        return true;
-    const struct ddl_filter *ddl = preview->has_ddl ? &preview->reader->config->ddl.filter : NULL;
-    const struct table *table;
-    for (size_t number = 0; (table = catalog_table(preview->tables, number)) != NULL; number++)
-        if (!mapper_check_table(mapper, table, ddl, error))
+    for (int64_t end = clock_steady() + TURN; preview_is_due(preview, read) && clock_steady() < end;
+         preview->tried++)
+        if (!mapper_check_table(mapper, catalog_table(preview->tables, preview->tried),
+                                preview->has_ddl ? &preview->reader->config->ddl.filter : NULL,
+                                error))
             return false;
-    preview->done = true;
     return true;
 }

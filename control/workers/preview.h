@@ -13,8 +13,10 @@ struct preview;
  * both arguments. */
 struct preview *preview_start(struct worker *reader, const struct selection *selection);
 void preview_free(struct preview *preview);
-/* Runs mapper_check_table on the definitions, once. It does nothing until they have come and `read`
- * has reached their moment, since the target and the lines have to fit the backlog first. */
+/* Whether there are definitions left to try. None is due until `read` has reached their moment,
+ * since the lines have to fit the backlog first. */
+bool preview_is_due(const struct preview *preview, const struct mark *read);
+/* Runs mapper_check_table on some that are due, so briefly that changes hardly wait. */
 bool preview_run(struct preview *preview, const struct mark *read, struct mapper *mapper,
                  struct error *error);
 

@@ -86,8 +86,9 @@ static json_t *answer(void *context, json_t *request, struct error *error) {
 
 static bool rest(struct replicat *replicat, struct trail_feed *feed, struct error *error) {
     int64_t patience;
+    bool more;
     if (!delivery_pause(replicat->delivery, error) ||
-        !delivery_check_lines(replicat->delivery, trail_feed_mark(feed), error) ||
+        !delivery_check_lines(replicat->delivery, trail_feed_mark(feed), &more, error) ||
         !replicat->driver->idle(replicat->apply, &patience, error))
         return false;
     replicat_stop_if_finished(replicat->worker, trail_feed_mark(feed), &patience);
@@ -96,7 +97,7 @@ static bool rest(struct replicat *replicat, struct trail_feed *feed, struct erro
         {.fd = replicat->driver->descriptor(replicat->apply), .events = POLLIN},
         {.fd = stop_descriptor(replicat->worker->stop), .events = POLLIN},
     };
-    poll(watched, COUNT_OF(watched), (int)(patience / MILLISECOND));
+    poll(watched, COUNT_OF(watched), more ? 0 : (int)(patience / MILLISECOND));
     return true;
 }
 
