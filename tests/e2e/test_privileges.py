@@ -17,10 +17,13 @@ OWNERS = """
 
 @pytest.fixture
 def run_script(home, target):
-    """run_script(user) runs the source's script for that user, as an administrator would."""
-    def run(user):
+    """run_script(user) pipes the source's script into psql, which goes on after an error."""
+    def run(user, refusal=None):
         script = home.run("doctor", "--script", "source", user.uri, target.uri).stdout
-        replace(user.server.admin, name=user.name).execute(script)
+        admin = replace(user.server.admin, name=user.name)
+        errors = [line for line in admin.client("psql", "-X", input=script).stderr.splitlines()
+                  if "ERROR" in line]
+        assert refusal in errors[0] if refusal else not errors
 
     return run
 
@@ -97,14 +100,13 @@ def test_the_script_takes_over_from_a_user_who_has_run_without_it(
     ("CREATE VIEW strait.identities AS SELECT wary()", "not as Strait made it"),
     ("""CREATE TABLE strait.identities (r regclass, i "char", n name, k boolean);
         CREATE INDEX ON strait.identities ((r::int + wary()))""", "not as Strait made it"),
-    ("CREATE TABLE strait.peers ()", "strait remove"),
+    ("CREATE TABLE strait.peers ()", "resolves conflicts"),
 ], ids=["function", "view", "index", "peer"])
 def test_the_script_refuses_what_it_cannot_trust(owner_of, run_script, source, found, refusal):
     owner = owner_of(source)
     owner.execute(f"{WARY}; CREATE SCHEMA strait; {found}")
     before = footprint(source)
-    with pytest.raises(psycopg.Error, match=refusal):
-        run_script(owner)
+    run_script(owner, refusal)
     assert footprint(source) == before
 
 
@@ -120,8 +122,8 @@ def test_a_superuser_and_another_user_never_share_the_schema(
         owner.execute("DROP SCHEMA strait")
     target.execute("ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO keeper")
     instance.start().wait()
-    with pytest.raises(psycopg.Error, match="cannot share"):
-        run_script(owners[0])
+    run_script(owners[0], "cannot share")
+    assert not source.value("SELECT has_schema_privilege('keeper', 'strait', 'CREATE, USAGE')")
 
 
 def test_peers_who_are_no_superusers_follow_ddl(new_peers, peer_owner_of, run_script, source,
