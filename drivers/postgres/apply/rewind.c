@@ -84,8 +84,13 @@ bool apply_rewind(struct apply *apply, struct error *error) {
     bool executed = !crew_wait(apply->crew, error);
     if (executed && crew_blame(apply->crew) == NULL)
         return go_one_by_one(apply, error);
-    if (executed && apply->job.target->peering.latest_wins && error_has_state(error, "55P03"))
+    if (apply->job.target->peering.latest_wins && error_has_state(error, "55P03") &&
+        (executed || apply->inside)) {
+        /* DDL has given way, and comes again without the locks of the transactions before it. */
+        if (!executed)
+            apply->commit_before = apply->mark.trail;
         return give_way(apply, error);
+    }
     if (error_is_retryable(error) || (!executed && !apply->inside))
         return false;
     if (lineage_is_outdated(batch_lineage(apply->batch)))

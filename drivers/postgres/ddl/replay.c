@@ -47,8 +47,19 @@ static bool try_once(struct attempt *attempt, struct error *error) {
     return false;
 }
 
+/* On a peer, the session in the way may itself be waiting for a row that this transaction has
+ * changed. The server sees no deadlock in that, since the statement waits only in turns. */
+static bool check_unawaited(struct connection *connection, struct error *error) {
+    return connection_run(
+        connection, error,
+        "SELECT strait.refuse('55P03', 'another session waits for the Replicat')"
+        " FROM pg_locks WHERE CASE WHEN NOT granted THEN pg_backend_pid() = ANY (pg_blocking_pids(pid)) END");
+}
+
 static bool wait_for_lock(struct attempt *attempt, struct error *error) {
     const struct apply_job *job = attempt->replay->job;
+    if (job->target->peering.latest_wins && !check_unawaited(attempt->replay->connection, error))
+        return false;
     AUTO_RESULT *found = effects_find_blocker(attempt->replay->connection, attempt->facts, error);
     if (found == NULL)
         return false;
