@@ -12,9 +12,10 @@ from tests.rig.waiting import wait_until
 TABLE = """CREATE TABLE t (id int PRIMARY KEY, v int, w int);
            INSERT INTO t VALUES (1, 1, 0), (2, 2, 0), (3, 3, 0)"""
 KEYLESS = TABLE.replace("PRIMARY KEY", "")
-WRITES = """INSERT INTO t VALUES (4, 4, 0); UPDATE t SET v = 7 WHERE id = 1;
+WRITES = """INSERT INTO t VALUES (4, 4, '0'); UPDATE t SET v = 7 WHERE id = 1;
             DELETE FROM t WHERE id = 2"""
 WRITTEN = [(1, 7), (3, 3), (4, 4)]
+ENUM = "CREATE TYPE e AS ENUM ('0');" + TABLE.replace("w int", "w e").replace(", 0)", ", '0')")
 RANDOM = "ALTER TABLE t ADD r float8 DEFAULT random()"
 
 # A schema's name: its table, the DDL, and a query for what must be WRITTEN afterwards.
@@ -26,6 +27,7 @@ CASES = {
     "random": (TABLE, RANDOM, "id, v FROM t WHERE r >= 0"),
     "numbered": (TABLE, "ALTER TABLE t ADD n int GENERATED ALWAYS AS IDENTITY", "id, v FROM t"),
     "widened": (TABLE, "ALTER TABLE t ALTER id TYPE bigint, ALTER w TYPE text", "id, v FROM t"),
+    "labelled": (ENUM, "ALTER TYPE e ADD VALUE '1'", "id, v FROM t"),
     "narrowed": (TABLE, "ALTER TABLE t DROP w", "id, v FROM t"),
     "replaced": (TABLE, "ALTER TABLE t DROP w; ALTER TABLE t ADD w date",
                  "id, v FROM t WHERE w IS NULL"),
@@ -94,9 +96,11 @@ def stop_and_mend(instance, database, cause, expression=""):
 @pytest.mark.parametrize("table, ddl, cause, expression", [
     (TABLE, "ALTER TABLE t ALTER w TYPE int USING w + 100", "converted column w", "$1::int + 100"),
     (TABLE, "ALTER TABLE t ALTER w TYPE money", "converted column w", "$1::int::money"),
+    (ENUM, "ALTER TYPE e RENAME VALUE '0' TO '1'; ALTER TYPE e ADD VALUE '0'", "converted column w",
+     "$1::int + 1"),
     (KEYLESS, RANDOM, "it had no key", ""),
     (TABLE, "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, w)", "changed its key", ""),
-], ids=["using", "cast", "keyless", "key"])
+], ids=["using", "cast", "label", "keyless", "key"])
 def test_what_cannot_be_known_stops_the_replicat(both_ways, source, target, table, ddl, cause,
                                                  expression):
     source.execute(table)
@@ -108,6 +112,16 @@ def test_what_cannot_be_known_stops_the_replicat(both_ways, source, target, tabl
     assert_equal(source, target)
     assert source.rows("SELECT id, v FROM t ORDER BY id") == WRITTEN
     assert source.value("SELECT count(DISTINCT w) FROM t") == 1
+
+
+def test_a_truncate_without_a_key_that_crosses_ddl_has_a_remedy(both_ways, source, target):
+    source.execute(KEYLESS)
+    instance = both_ways()
+    instance.stop()
+    target.execute("ALTER TABLE t DROP w")
+    source.execute("TRUNCATE t; INSERT INTO t VALUES (9, 9, 9)")
+    stop_and_mend(instance.start(), target, "no key by which to truncate")
+    assert source.rows("TABLE t") == target.rows("TABLE t") == [(9, 9)]
 
 
 def test_a_migration_runs_beside_a_busy_peer(both_ways, source, target):
@@ -170,3 +184,16 @@ def test_ddl_waits_for_an_extract_that_renews_the_tables_trigger(both_ways, sour
     altered.result()
     instance.start().wait()
     assert_equal(source, target)
+
+
+def test_ddl_gives_way_to_a_session_that_waits_for_its_rows(both_ways, source, target):
+    source.execute(TABLE)
+    instance = both_ways()
+    with target.connect(autocommit=False) as application:
+        application.execute("SET lock_timeout = '20s'; UPDATE t SET w = 1 WHERE id = 2")
+        source.execute("UPDATE t SET v = 9 WHERE id = 1; ALTER TABLE t ADD c int")
+        wait_until(lambda: "is blocked by" in instance.sender.events(), "the DDL to wait")
+        application.execute("UPDATE t SET w = 1 WHERE id = 1")
+    instance.wait()
+    assert_equal(source, target)
+    assert source.column("SELECT id FROM t WHERE w = 1 ORDER BY id") == [1, 2]

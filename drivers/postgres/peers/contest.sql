@@ -74,7 +74,16 @@ LANGUAGE plpgsql SET enable_seqscan = on AS $$
 DECLARE
     places text[];
     wanted bigint = (SELECT sum((correction -> 'copies')::bigint) FROM pg_temp.stamps WHERE relation = target);
+    accepted boolean = (SELECT bool_and(r.accepted) FROM strait.unseen() r
+                        WHERE relation = target AND former -> 'columns' <> strait.shape(target) -> 'columns');
 BEGIN
+    -- Rows of another shape have other hashes.
+    IF accepted THEN
+        listed = false;
+        wanted = 0;
+    ELSIF NOT accepted THEN
+        PERFORM strait.ask_to_accept(target, 'changed its columns, and it has no key by which to truncate it');
+    END IF;
     EXECUTE format($sql$
         SELECT array_agg(place::text)
         FROM (SELECT *, row_number() OVER (PARTITION BY key) AS copy

@@ -24,6 +24,19 @@ CREATE TABLE strait.redefinitions (
     seen_by text[] NOT NULL    -- the Replicats here whose sources have run it
 );
 
+-- What the text of a type's values depends on: the labels of enums, and the fields of composites.
+CREATE FUNCTION strait.spelling(type oid) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE parts (part) AS (
+        SELECT type UNION SELECT inside FROM parts JOIN pg_type t ON t.oid = part AND part >= 16384, LATERAL (
+            VALUES (typelem), (typbasetype) UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid) AS i (inside))
+    SELECT coalesce(jsonb_object_agg(name, word), '{}') FROM parts, LATERAL (
+        SELECT oid, enumlabel::text FROM pg_enum WHERE enumtypid = part
+        UNION ALL SELECT part, string_agg(attnum::text, ' ' ORDER BY attnum) FROM pg_type t
+        JOIN pg_attribute ON attrelid = typrelid AND attnum > 0 AND NOT attisdropped WHERE t.oid = part GROUP BY 1
+    ) AS words (name, word)
+$$;
+
 CREATE FUNCTION strait.shape(target oid) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -31,7 +44,8 @@ BEGIN
         'schema', nspname, 'name', relname, 'partition', relispartition,
         'key', ARRAY(SELECT attnum FROM strait.key_columns(target)
                      JOIN pg_attribute ON (attrelid, attname) = (target, name::name) ORDER BY place),
-        'columns', (SELECT coalesce(jsonb_object_agg(attnum, jsonb_build_object('name', attname, 'type', atttypid)), '{}')
+        'columns', (SELECT coalesce(jsonb_object_agg(attnum, jsonb_build_object('name', attname, 'type', atttypid,
+                        'spelling', CASE WHEN atttypid >= 16384 THEN strait.spelling(atttypid) END)), '{}')
                     FROM pg_attribute WHERE attrelid = target AND attnum > 0 AND NOT attisdropped))
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = target);
 END $$;
@@ -61,15 +75,17 @@ BEGIN
         FROM strait.shapes WHERE relation = ANY (ARRAY(
             SELECT to_regclass(name #>> '{}')::oid FROM jsonb_path_query(facts, '$.tables[*].name') AS name
             UNION ALL SELECT relation FROM strait.shapes
-            WHERE facts -> 'dropped' <> '[]' AND NOT EXISTS (SELECT FROM pg_class WHERE oid = relation)))
+            WHERE facts ->> 'tag' = 'ALTER TYPE' AND shape @? '$.columns.*.spelling.*'
+               OR facts -> 'dropped' <> '[]' AND NOT EXISTS (SELECT FROM pg_class WHERE oid = relation)))
     LOOP
         CONTINUE WHEN was.present = was.shape AND NOT was.refilled;
         INSERT INTO strait.redefinitions (id, relation, former, refilled, fills, converted, seen_by)
         SELECT (own ->> 'id')::uuid, was.relation, was.shape, was.refilled,
                coalesce(jsonb_object_agg(attnum, CASE WHEN t.typdelim = ',' THEN (f.value::text[])[1]
                                                       ELSE trim(f.value, '{}') END)
-                            FILTER (WHERE old IS NULL AND NOT was.refilled), '{}'),
+                            FILTER (WHERE old IS NULL AND attgenerated = '' AND NOT was.refilled), '{}'),
                coalesce(array_agg(attnum) FILTER (WHERE NOT strait.reads_alike((old ->> 'type')::oid, atttypid)
+                   OR (old ->> 'type')::oid = atttypid AND NOT was.present -> 'columns' -> attnum::text @> (old - 'name')
                    OR old IS NOT NULL AND was.refilled AND (own -> 'using')::boolean AND age(a.xmin) <= 0), '{}'),
                array_remove(ARRAY[coalesce(current_setting('strait.peer', true), '')], '')
         FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid
@@ -98,6 +114,15 @@ CREATE FUNCTION strait.unseen() RETURNS SETOF strait.redefinitions LANGUAGE sql 
     SELECT * FROM strait.redefinitions WHERE current_setting('strait.peer') <> ALL (seen_by)
 $$;
 
+-- Fails where the peers can agree on a table again only by copying it.
+CREATE FUNCTION strait.ask_to_accept(target regclass, deed text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = format('a peer has changed rows of %s before it had the DDL that %s', target, deed),
+        HINT = format('pause the writes to it, run SELECT strait.accept(%L) on the target, start the Replicat, '
+                      'and after `strait wait` run SELECT strait.resend(%1$L) there', target);
+END $$;
+
 -- What has become of each column since. A dropped one has no `name`, and an added one no `former`.
 -- It fails if a person has to say what such changes mean.
 CREATE FUNCTION strait.heirs(target oid)
@@ -107,16 +132,12 @@ DECLARE
     history strait.redefinitions[] = ARRAY(SELECT r FROM strait.unseen() r WHERE relation = target ORDER BY number);
     old_key jsonb = (history[1]).former -> 'key';
     new_key jsonb = strait.shape(target) -> 'key';
-    problem text = format('a peer has changed rows of %s before it had the DDL that', target::regclass);
     heir record;
     unknown boolean;
 BEGIN
     IF EXISTS (SELECT FROM unnest(history) r WHERE NOT accepted AND CASE old_key WHEN '[]' THEN refilled
                                                        ELSE old_key <> new_key AND r.former -> 'key' = old_key END) THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = problem || CASE old_key WHEN '[]' THEN ' rewrote it, and it had no key' ELSE ' changed its key' END,
-            HINT = format('pause the writes to it, run SELECT strait.accept(%L) on the target, start the Replicat, '
-                          'and after `strait wait` run SELECT strait.resend(%1$L) there', target::regclass);
+        PERFORM strait.ask_to_accept(target, CASE old_key WHEN '[]' THEN 'rewrote it, and it had no key' ELSE 'changed its key' END);
     END IF;
     FOR heir IN
         SELECT attname, attisdropped, attnotnull, atthasdef OR attidentity <> '' AS has_default,
@@ -137,7 +158,8 @@ BEGIN
         conversion = CASE WHEN unknown THEN heir.conversion END;
         IF unknown AND conversion IS NULL THEN
             RAISE object_not_in_prerequisite_state USING
-                MESSAGE = format('%s %s column %I', problem, CASE WHEN former IS NULL THEN 'filled' ELSE 'converted' END, name),
+                MESSAGE = format('a peer has changed rows of %s before it had the DDL that %s column %I',
+                                 target::regclass, CASE WHEN former IS NULL THEN 'filled' ELSE 'converted' END, name),
                 HINT = format('run SELECT strait.convert(%L, %L, ''EXPRESSION'') on the target, where the expression gives '
                               'the new value and $1 is the old one as text, and start the Replicat again', target::regclass, name);
         END IF;

@@ -62,6 +62,7 @@ static const char dropping_sql[] =
     "  strait.attach, strait.is_armed, strait.is_held, strait.hold, strait.stamp_sql,"
     "  strait.key_definition, strait.stamper_sql, strait.has_stamper, strait.watch,"
     "  strait.drop_stamper, strait.publish_versions, strait.run_unseen,"
+    "  strait.spelling, strait.ask_to_accept,"
     "  strait.shape, strait.reads_alike, strait.redefine, strait.acknowledge, strait.unseen, strait.heirs,"
     "  strait.converted, strait.convert, strait.accept, strait.resend, strait.announce_applied;"
     "DROP TABLE strait.shapes, strait.redefinitions;"
