@@ -5,6 +5,7 @@ unit_tests = {
   'appliance': [cli],
   'base': [],
   'cipher': [trail],
+  'compressor': [trail],
   'feed': [trail],
   'fold': [flow],
   'footprints': [drivers],

@@ -8,9 +8,9 @@
 #include "dataplane/trail/catalog.h"
 #include "dataplane/trail/cipher.h"
 #include "dataplane/trail/codec.h"
+#include "dataplane/trail/compressor.h"
 
 #include <sys/random.h>
-#include <zstd.h>
 
 #define SEAL_SIZE (256 * KIB)
 #define PART_SIZE (FRAME_RAW_LIMIT / 2)
@@ -24,9 +24,9 @@ struct table_state {
 
 struct trail_builder {
     struct trail_builder_options options;
-    ZSTD_CCtx *compressor;
+    struct compressor *compressor;
     struct trail_cipher *cipher;
-    struct buffer body, packed, frame;
+    struct buffer body, frame;
 
     size_t whole_size; /* the part of the body that is whole transactions */
     uint32_t whole_transactions, whole_rows, open_rows;
@@ -49,7 +49,7 @@ struct trail_builder *trail_builder_new(const struct trail_builder_options *opti
     struct trail_builder *builder = memory_zeroed(1, sizeof *builder);
     struct mark end = trail_writer_end(options->writer);
     builder->options = *options;
-    builder->compressor = ZSTD_createCCtx();
+    builder->compressor = compressor_new();
     if (options->encrypted_trail != NULL)
         builder->cipher = trail_cipher_new(options->encrypted_trail);
     builder->source = end.source;
@@ -62,9 +62,8 @@ void trail_builder_free(struct trail_builder *builder) {
     if (builder == NULL)
         return;
     trail_cipher_free(builder->cipher);
-    ZSTD_freeCCtx(builder->compressor);
+    compressor_free(builder->compressor);
     buffer_free(&builder->body);
-    buffer_free(&builder->packed);
     buffer_free(&builder->frame);
     free(builder->tables);
     free(builder->used);
@@ -89,21 +88,18 @@ static bool append_frame(struct trail_builder *builder, struct frame_header head
     header.file = end.file;
     header.offset = end.offset;
     header.raw_size = (uint32_t)size;
+    struct scan stored = scan_over(body, size);
     if (size >= COMPRESS_FROM) {
-        size_t bound = ZSTD_compressBound(size);
-        uint8_t *packed = buffer_reserve(&builder->packed, bound);
-        size_t packed_size =
-            ZSTD_compressCCtx(builder->compressor, packed, bound, body, size,
-                              (int)counters_setting(builder->options.counters, SETTING_COMPRESSION,
-                                                    builder->options.compression));
+        struct scan packed =
+            compressor_pack(builder->compressor, stored,
+                            (int)counters_setting(builder->options.counters, SETTING_COMPRESSION,
+                                                  builder->options.compression));
         /* An RBA is the frame's offset plus the transaction's place, so each needs a byte. */
-        if (packed_size < size && packed_size >= header.transactions) {
+        if (scan_left(&packed) < size && scan_left(&packed) >= header.transactions) {
             header.flags |= FRAME_COMPRESSED;
-            body = packed;
-            size = packed_size;
+            stored = packed;
         }
     }
-    struct scan stored = scan_over(body, size);
     if (builder->cipher != NULL && size > 0 &&
         !trail_cipher_seal(builder->cipher, &header, &stored, error))
         return false;
