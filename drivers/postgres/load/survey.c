@@ -210,12 +210,13 @@ bool survey_source(struct board *board, struct connection *connection, int64_t *
     return true;
 }
 
-/* A load that has begun may have reached the target already, so it cannot stand for a new one. */
+/* A load that has begun may have reached the target already, so it cannot stand for a new one.
+ * Nor can that of a new table, which replaces nothing. */
 static bool check_unread(struct board *board, const struct source_table *table,
                          struct error *error) {
     pthread_mutex_lock(&board->lock);
     const struct pending_load *load = board_find(board, table->oid);
-    bool unread = load == NULL || !load->taken;
+    bool unread = load == NULL || (!load->taken && load->reason != LOAD_ADDED);
     pthread_mutex_unlock(&board->lock);
     if (unread)
         return true;
