@@ -25,7 +25,7 @@ bool bounds_recall(struct connection *catalog, const struct bounds_place *place,
                    struct arena *arena, Oid oid, struct table *table, struct error *error) {
     if (!place->recorded)
         return doubt(catalog, place, arena, oid, table, error);
-    AUTO_RESULT *former = connection_query(
+    AUTO_RESULT *former = connection_query_often(
         catalog, error,
         "SELECT * FROM strait.former_bound($1::oid, $2::pg_lsn, $3::text::xid, $4::bigint)",
         number_text(oid).text, lsn_format(place->after).text, number_text(place->xid).text,

@@ -65,12 +65,14 @@ $$;
 -- follows `after`, and has got as far as the number `reached`.
 CREATE FUNCTION strait.former_bound(target oid, after pg_lsn, own xid, reached bigint)
 RETURNS TABLE (root_schema name, root_name name, bound text)
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT n.nspname, r.relname, b.bound
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+BEGIN
+    RETURN QUERY SELECT n.nspname, r.relname, b.bound
     FROM (SELECT * FROM strait.bounds WHERE relation = target
              AND CASE WHEN xid = own THEN number <= reached ELSE lsn < after END
           ORDER BY number DESC LIMIT 1) b
     LEFT JOIN pg_class r ON r.oid = b.root LEFT JOIN pg_namespace n ON n.oid = r.relnamespace
-    WHERE EXISTS (SELECT FROM strait.bounds WHERE relation = target AND number > b.number)
-$$;
+    WHERE EXISTS (SELECT FROM strait.bounds WHERE relation = target AND number > b.number);
+END $$;
 
