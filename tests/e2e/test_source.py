@@ -134,6 +134,27 @@ def test_a_large_transaction_neither_spills_nor_times_out(private_server, new_in
     assert target.value("SELECT count(*) FROM bulk") == 60000
 
 
+@pytest.mark.parametrize("left_open", [False, True])
+def test_a_large_transaction_in_a_backlog_outlasts_its_piece(private_server, new_instance, target,
+                                                             left_open):
+    server = private_server(logical_decoding_work_mem="1MB", log_statement="all")
+    source = server.create_database()
+    source.execute("CREATE TABLE bulk (id int PRIMARY KEY)")
+    instance = new_instance(source, target).start()
+    instance.wait()
+    instance.stop()
+    with source.connect(autocommit=False) as large:
+        large.execute("INSERT INTO bulk SELECT generate_series(1, 100000)")
+        if not left_open:
+            large.commit()
+        source.execute("INSERT INTO bulk VALUES (0)")
+        instance.start().wait()
+        assert target.value("SELECT count(*) FROM bulk") == (1 if left_open else 100001)
+    instance.wait()
+    assert target.value("SELECT count(*) FROM bulk") == 100001
+    assert server.log.read_text().count("statement: COPY (SELECT data") == 2
+
+
 def test_an_idle_database_releases_the_wal_of_a_busy_cluster(new_database, source, instance):
     source.execute(NOTES)
     instance.start().wait()

@@ -16,6 +16,8 @@
 #define PIECE_LEAST (4 * MIB)
 #define PIECE_MOST (256 * MIB)
 #define REREAD_MOST (512 * MIB)
+/* A transaction that outlasts its piece gets one more try, in a piece of up to this size. */
+#define PIECE_WIDE (1024 * MIB)
 /* The walsender pays for each message, and a piece for each byte. They meet at about this size. */
 #define LONG_MESSAGE 400
 
@@ -28,9 +30,12 @@ static void take_notice(void *context, const PGresult *notice) {
     stream->skipping |= function != NULL && strcmp(function, "LoadPublications") == 0;
 }
 
+/* A piece is held in work_mem. Set in the piece's own transaction, that would have the server go
+ * through all its settings after each transaction that it decodes. */
 bool stream_watch(struct stream *stream, struct error *error) {
     PQsetNoticeReceiver(stream->connection->pg, take_notice, stream);
-    return connection_run(stream->connection, error, "SET client_min_messages = warning");
+    return connection_run(stream->connection, error,
+                          "SET client_min_messages = warning; SET work_mem = '64MB'");
 }
 
 /* Fails as the versions before 18 do by themselves. */
@@ -59,7 +64,6 @@ static bool read_piece(struct stream *stream, uint64_t end, struct error *error)
     const char *slot = stream->slot.text;
     stream->piece_messages = stream->piece_bytes = 0;
     AUTO_FREE char *sql = sql_make(
-        "SET LOCAL work_mem = '64MB';"
         "COPY (SELECT data FROM pg_logical_slot_peek_binary_changes(%L, %L, NULL,"
         "  'proto_version', '2', 'streaming', 'on', 'publication_names', '%s,%s_i'))"
         " TO STDOUT (FORMAT binary)",
@@ -68,25 +72,47 @@ static bool read_piece(struct stream *stream, uint64_t end, struct error *error)
 }
 
 /* A piece starts at the slot's confirmed position, and the walsender too has less to read again
- * once the slot has moved. Gives the piece's end, or 0 if a piece is not worth its cost. */
+ * once the slot has moved. Advancing moves the restart position only to the first point that would
+ * serve. If there was one, a second pass takes it to the last, for a fraction of what decoding
+ * that stretch again would cost. */
+static bool advance_slot(struct stream *stream, uint64_t to, struct error *error) {
+    AUTO_FREE char *sql = sql_make(
+        "SELECT restart_lsn, pg_replication_slot_advance(slot_name, at)"
+        " FROM pg_replication_slots, CAST(%L AS pg_lsn) AS at"
+        " WHERE slot_name = %L AND at > confirmed_flush_lsn AND at - restart_lsn <= %u"
+        "   AND pg_current_wal_flush_lsn() - confirmed_flush_lsn >= %u",
+        lsn_format(to).text, stream->slot.text, REREAD_MOST, PIECE_LEAST);
+    AUTO_RESULT *moved = connection_query(stream->connection, error, sql);
+    if (PQntuples(moved) == 0)
+        return moved != NULL;
+    AUTO_FREE char *again = sql_make(
+        "SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn) FROM pg_replication_slots"
+        " WHERE slot_name = %L AND restart_lsn > %L AND confirmed_flush_lsn - restart_lsn >= %u",
+        stream->slot.text, result_text(moved, 0, "restart_lsn"), PIECE_LEAST);
+    return connection_run(stream->connection, error, again);
+}
+
+/* Gives the piece's end, or 0 if a piece is not worth its cost. */
 static bool plan_piece(struct stream *stream, uint64_t from, uint64_t *end, struct error *error) {
     AUTO_FREE char *sql = sql_make(
-        "SELECT pg_replication_slot_advance(slot_name, at) FROM pg_replication_slots, CAST(%L AS pg_lsn) AS at"
-        " WHERE slot_name = %L AND at > confirmed_flush_lsn AND at - restart_lsn <= %u"
-        "   AND pg_current_wal_flush_lsn() - confirmed_flush_lsn >= %u;"
         "SELECT restart_lsn, confirmed_flush_lsn, pg_current_wal_flush_lsn() AS flushed"
         " FROM pg_replication_slots WHERE slot_name = %L AND current_setting('temp_file_limit') = '-1'",
-        lsn_format(from).text, stream->slot.text, REREAD_MOST, PIECE_LEAST, stream->slot.text);
+        stream->slot.text);
     AUTO_RESULT *slot = connection_query(stream->connection, error, sql);
     *end = 0;
     if (PQntuples(slot) == 0)
         return slot != NULL;
     uint64_t left = lsn_parse(result_text(slot, 0, "flushed")) - from;
     uint64_t reread = from - lsn_parse(result_text(slot, 0, "restart_lsn"));
-    uint64_t size = MIN(MAX(reread + reread / 2, MAX(left / 12, PIECE_LEAST)), PIECE_MOST);
+    uint64_t size = MIN(MAX(2 * reread, MAX(left / 8, PIECE_LEAST)), PIECE_MOST);
+    if (stream->widens)
+        size = MIN(left, PIECE_WIDE);
+    else if (left < size + size / 3)
+        size = left;
+    stream->may_widen = !stream->widens && size < left;
     if (lsn_parse(result_text(slot, 0, "confirmed_flush_lsn")) == from && left >= PIECE_LEAST &&
         reread <= REREAD_MOST)
-        *end = from + (left < size + size / 3 ? left : size);
+        *end = from + size;
     return true;
 }
 
@@ -95,20 +121,22 @@ bool stream_catch_up(struct stream *stream, bool *more, struct error *error) {
     if (!outlet_sync(stream->outlet, error))
         return false;
     uint64_t from = lsn_of(outlet_durable(stream->outlet)), end;
-    if (!plan_piece(stream, from, &end, error))
+    if (!advance_slot(stream, from, error) || !plan_piece(stream, from, &end, error))
         return false;
     if (end == 0)
         return true;
     if (!read_piece(stream, end, error))
         return false;
     /* A piece that mostly holds unfinished transactions would be decoded over and over. */
-    *more = !pgoutput_spooling(stream->parser) &&
-            lsn_of(outlet_position(stream->outlet)) > from + (end - from) / 2;
+    bool passed = !pgoutput_spooling(stream->parser) &&
+                  lsn_of(outlet_position(stream->outlet)) > from + (end - from) / 2;
     pgoutput_restart(stream->parser);
     /* Decoding has gone through every record that starts before `end`. */
-    if (*more)
+    if (passed)
         outlet_advance(stream->outlet, lsn_position(end), pgoutput_commit_time(stream->parser));
-    *more &= stream->piece_bytes <= stream->piece_messages * LONG_MESSAGE;
+    stream->widens = !passed && stream->may_widen;
+    *more =
+        (passed || stream->widens) && stream->piece_bytes <= stream->piece_messages * LONG_MESSAGE;
     return true;
 }
 

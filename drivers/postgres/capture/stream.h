@@ -18,6 +18,8 @@ struct stream {
     int64_t reported_at;
     uint64_t reported;
     size_t piece_messages, piece_bytes;
+    bool may_widen; /* the last piece was of the usual size, and left some WAL */
+    bool widens;    /* the next one is wide */
 };
 
 /* Before any reading: listens for the server's warnings. */
