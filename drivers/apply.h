@@ -6,6 +6,7 @@
 #include "dataplane/flow/mapper.h"
 #include "drivers/driver.h"
 
+#define APPLY_PARALLELISM_USUAL 2
 #define APPLY_PARALLELISM_LIMIT 64
 
 /* Everything in it is borrowed until the apply is closed. */
@@ -17,7 +18,7 @@ struct apply_job {
     bool row_by_row;
     bool commit_wait;        /* every commit waits for its flush, not just a few each second */
     bool expects_collisions; /* an inserted row may be there already, so a later delete must run */
-    int parallelism;         /* how many batches may be applied at once */
+    int parallelism;         /* how many batches may be applied at once; 0 for the usual */
     int load_parallelism;
     struct counters *counters;
     const struct stop *stop;
@@ -35,6 +36,17 @@ struct apply_job {
 /* `batch_bytes`, or what has been tuned in its place. */
 static inline size_t apply_batch_limit(const struct apply_job *job) {
     return (size_t)counters_setting(job->counters, SETTING_BATCH, (int64_t)job->batch_bytes);
+}
+
+static inline size_t apply_parallelism(const struct apply_job *job) {
+    return (size_t)counters_setting(job->counters, SETTING_APPLIERS,
+                                    job->parallelism > 0 ? job->parallelism
+                                                         : APPLY_PARALLELISM_USUAL);
+}
+
+/* Otherwise further connections are a bonus, and their lack is no news. */
+static inline bool apply_parallelism_is_set(const struct apply_job *job) {
+    return counters_setting(job->counters, SETTING_APPLIERS, job->parallelism) > 0;
 }
 
 /* Each of these decides by what it finds on the target, and so needs all earlier changes there. */

@@ -128,7 +128,7 @@ const struct keyword parameters[] = {
      .help = "Commits a larger source transaction in parts of n changes, which readers can see"},
     {"APPLY_PARALLELISM", read_number, CONFIG(replicat.parallelism), 1, 64, .scopes = IN_REPLICAT,
      .syntax = "n",
-     .help = "Applies a backlog on n connections (1), and commits in source order; see "
+     .help = "Applies a backlog on n connections (2), and commits in source order; see "
              "parallel-apply.md"},
     {"SPECIALRUN", read_flag, CONFIG(replicat.special_run), .scopes = IN_REPLICAT,
      .help = "Applies its input to the end, and stops"},

@@ -177,7 +177,7 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .row_by_row = config->row_by_row,
         .commit_wait = !config->commit_nowait,
         .expects_collisions = policy_is_tolerant(config),
-        .parallelism = (int)tuning_configured(SETTING_APPLIERS, worker->config),
+        .parallelism = config->parallelism,
         .load_parallelism = (int)tuning_configured(SETTING_WRITERS, worker->config),
         .counters = worker->counters,
         .stop = worker->stop,
@@ -186,8 +186,7 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .conflict_rules = policy_has_conflict_rules(config) ? conflict_rules : NULL,
         .applied = applied,
     };
-    if (counters_setting(job.counters, SETTING_APPLIERS, job.parallelism) > 1 &&
-        !apply_may_overlap(&job))
+    if (apply_parallelism_is_set(&job) && apply_parallelism(&job) > 1 && !apply_may_overlap(&job))
         log_warning(EVENT_TARGET,
                     "APPLY_PARALLELISM has no effect beside LATESTWINS, "
                     "HANDLECOLLISIONS and its kin, or a REPERROR that does not abend");

@@ -42,7 +42,8 @@ int64_t tuning_configured(enum setting setting, const struct config *config) {
     case SETTING_BATCH:
         return (int64_t)config->replicat.batch_bytes;
     case SETTING_APPLIERS:
-        return MAX(config->replicat.parallelism, 1);
+        return config->replicat.parallelism > 0 ? config->replicat.parallelism
+                                                : APPLY_PARALLELISM_USUAL;
     case SETTING_COMPRESSION:
         return config->extract.compression;
     case SETTING_READERS:

@@ -153,8 +153,9 @@ def test_a_restart_waits_for_a_commit_that_outlives_the_replicat(pipeline, sourc
         ALTER TABLE strait.checkpoints ENABLE ALWAYS TRIGGER linger""")
     with target.connect(autocommit=False) as application:
         application.execute("TABLE gate")
-        commit_each(pipeline, ["INSERT INTO items VALUES (3, 3)"])
-        wait_until(lambda: waiting(target, "relation"), "the commit to linger")
+        with first_held_up(pipeline, "", "INSERT INTO items VALUES (3, 3)"):
+            pass
+        wait_until(lambda: waiting(target, "relation"), "the second connection's commit to linger")
         pipeline.start(f"{FOUR}\n{MAP}")
         wait_until(lambda: waiting(target, "transactionid"), "the new Replicat to wait")
     pipeline.wait()
@@ -193,17 +194,34 @@ def test_tuning_adds_connections_while_origins_last(new_instance, private_server
     server = private_server(max_replication_slots="3", track_commit_timestamp="on")
     target = server.create_database()
     pipeline = Pipeline(new_instance(source, target))
-    start(pipeline, lines="GROUPTRANSOPS 1")
+    start(pipeline, lines="APPLY_PARALLELISM 1\nGROUPTRANSOPS 1")
     assert pipeline.counter("parallel_batches") == 0
     pipeline.home.run("tune", "apply_parallelism", 4)
     with first_held_up(pipeline, *(f"INSERT INTO items VALUES ({n})" for n in range(3, 9)),
-                       behind=1):
-        wait_until(lambda: "APPLY_PARALLELISM is held to 2" in pipeline.home.events(), "a warning")
+                       behind=2):
+        wait_until(lambda: "APPLY_PARALLELISM is held to 3" in pipeline.home.events(), "a warning")
     pipeline.wait()
     assert_equal(source, target)
     origins = target.column("SELECT DISTINCT (pg_xact_commit_timestamp_origin(xmin)).roident"
                             " FROM items")
     assert len(origins) > 1 and 0 not in origins
+
+
+@pytest.mark.parametrize("origins, ahead", [(10, 1), (2, 0)])
+def test_by_default_a_second_connection_is_used_unless_origins_are_scarce(
+        new_instance, private_server, source, origins, ahead):
+    target = private_server(max_replication_slots=str(origins),
+                            track_commit_timestamp="on").create_database()
+    pipeline = Pipeline(new_instance(source, target))
+    start(pipeline, lines="GROUPTRANSOPS 1")
+    with first_held_up(pipeline, *(f"INSERT INTO items VALUES ({n})" for n in range(3, 9)),
+                       behind=ahead):
+        wait_until(lambda: waiting(target, "transactionid"), "the first batch to be held up")
+    pipeline.wait()
+    assert_equal(source, target)
+    assert target.value("SELECT count(DISTINCT (pg_xact_commit_timestamp_origin(xmin)).roident)"
+                        " FROM items") == 1 + ahead
+    assert "APPLY_PARALLELISM" not in pipeline.home.events()
 
 
 def test_a_replicat_that_handles_collisions_says_that_it_stays_serial(pipeline, source, target):

@@ -8,6 +8,7 @@
 
 /* A change larger than this is not worth another copy. */
 #define FOLD_SIZE_LIMIT (4 * MIB)
+#define SHARE_PER_TABLE (4 * MIB)
 
 /* Changes to one table that have not been committed. */
 struct count {
@@ -30,7 +31,8 @@ struct batch {
     struct lineage lineage;
     struct footprints footprints;
     size_t width;
-    bool open; /* BEGIN is in a script */
+    bool open;  /* BEGIN is in a script */
+    bool scans; /* a table, whatever the number of its changes */
 
     struct route **folding; /* may list a route twice */
     size_t folding_count;
@@ -254,6 +256,7 @@ bool batch_add(struct batch *batch, const struct record *change, const struct ma
         return false;
     batch_script(batch);
     count_change(batch, change);
+    batch->scans |= change->kind != RECORD_INSERT && !route->indexed;
     if (route->triggers || change->kind == RECORD_TRUNCATE)
         batch_go_alone(batch);
     if (change->kind == RECORD_TRUNCATE) {
@@ -340,8 +343,16 @@ bool batch_is_empty(const struct batch *batch) {
     return !batch->open;
 }
 
-bool batch_has_enough(const struct batch *batch) {
-    return batch->job->batch_changes > 0 && batch->rows >= batch->job->batch_changes;
+/* One table's statements gain little from the second half of a batch, unless each is a scan, and
+ * smaller batches spread more evenly over connections. */
+bool batch_is_full(const struct batch *batch) {
+    bool halved = batch->width > 1 && batch->counted_count == 1 && !batch->scans;
+    return batch_size(batch) >= apply_batch_limit(batch->job) / (halved ? 2 : 1) ||
+           (batch->job->batch_changes > 0 && batch->rows >= batch->job->batch_changes);
+}
+
+bool batch_is_worth_sharing(const struct batch *batch) {
+    return batch->width > 1 && batch_size(batch) >= SHARE_PER_TABLE * MAX(batch->counted_count, 1);
 }
 
 size_t batch_size(const struct batch *batch) {
@@ -420,7 +431,7 @@ static void end_batch(struct batch *batch) {
     script->transactions = batch->transactions;
     script->rows = batch->rows;
     batch->counted_count = batch->transactions = batch->rows = batch->ended_rows = 0;
-    batch->open = batch->commands.scanning = false;
+    batch->open = batch->scans = batch->commands.scanning = false;
     batch_go_alone(batch);
 }
 

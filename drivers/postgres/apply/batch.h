@@ -37,8 +37,10 @@ char *batch_delete_sql(struct batch *batch, const struct table *table, struct er
 struct script *batch_script(struct batch *batch);
 
 bool batch_is_empty(const struct batch *batch);
-/* Whether it has the changes that GROUPTRANSOPS asks for. */
-bool batch_has_enough(const struct batch *batch);
+/* Whether it has its size, or the changes that GROUPTRANSOPS asks for. */
+bool batch_is_full(const struct batch *batch);
+/* Whether it is worth a connection of its own before it is full. */
+bool batch_is_worth_sharing(const struct batch *batch);
 /* The memory that it holds. */
 size_t batch_size(const struct batch *batch);
 /* Starts all that it holds, and leaves the transaction open. */

@@ -1,5 +1,5 @@
-/* A Replicat's executors. That of the main session runs a script alone, after all before it. With
- * APPLY_PARALLELISM, others with connections of their own run whole batches side by side, and
+/* A Replicat's executors. That of the main session runs a script alone, after all before it. Under
+ * a backlog, it and others with connections of their own run whole batches side by side, and
  * commit them in the order of their starts. One thread makes the calls, and may use the main
  * session itself while the crew is idle. */
 #pragma once

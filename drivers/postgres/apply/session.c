@@ -21,8 +21,6 @@
 #define FLUSH_WHEN_IDLE (20 * MILLISECOND)
 #define LAGGARD_PAUSE (50 * MILLISECOND)
 #define PART_SIZE (4 * MIB)
-/* A batch of this size is worth a connection of its own before it is full. */
-#define SHARE_SIZE MIB
 /* With LATESTWINS, a batch locks rows that the application writes too. */
 #define CONTESTED_MOST (2 * MIB)
 
@@ -212,8 +210,7 @@ static bool reach(struct apply *apply, const struct mark *mark, struct error *er
     if (!intake_advance(apply->intake, mark, error))
         return false;
     bool due = intake_needs_commit(apply->intake) || is_load_commit_due(apply) ||
-               batch_size(apply->batch) >= apply_batch_limit(&apply->job) || apply->spans ||
-               apply->ends_batch || batch_has_enough(apply->batch);
+               batch_is_full(apply->batch) || apply->spans || apply->ends_batch;
     apply->spans = apply->ends_batch = false;
     if (apply->point[0] != '\0')
         return pause_at_point(apply, error);
@@ -235,9 +232,8 @@ static const struct portion *portion(const struct apply *apply) {
 }
 
 static bool is_worth_sharing(const struct apply *apply) {
-    size_t width = batch_width(apply->batch);
-    return width > 1 && !apply->inside && batch_size(apply->batch) >= SHARE_SIZE &&
-           crew_has_room(apply->crew, width);
+    return !apply->inside && batch_is_worth_sharing(apply->batch) &&
+           crew_has_room(apply->crew, batch_width(apply->batch));
 }
 
 /* A mark that only heartbeats have moved needs no commit to be true, so an idle target gets few. */

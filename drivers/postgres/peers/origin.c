@@ -191,6 +191,19 @@ static bool take_spare(struct connection *connection, const struct endpoint *tar
     return true;
 }
 
+bool origin_has_plenty(const struct origin *origin, struct connection *connection,
+                       struct error *error) {
+    if (!origin->held)
+        return true;
+    AUTO_RESULT *room =
+        connection_query(connection, error,
+                         "SELECT FROM pg_replication_origin HAVING 2 * count(*) < coalesce("
+                         "  current_setting('max_active_replication_origins', true),"
+                         "  current_setting('max_replication_slots'))::int");
+    return room != NULL && (PQntuples(room) > 0 ||
+                            error_set(error, ERROR_FAILED, "half of the origins are in use"));
+}
+
 bool origin_share(const struct origin *origin, struct connection *connection, struct error *error) {
     return watch_exempt(connection, origin->target, error) &&
            (!origin->held || take_spare(connection, origin->target, origin->path, error));

@@ -49,6 +49,10 @@ bool origin_switch(struct origin *origin, const char *path, struct error *error)
 /* Adds the statement that gives the open transaction its original commit time. */
 void origin_date(struct origin *origin, struct script *script, int64_t time);
 
+/* Fails unless most of the server's origins are free for other Replicats, or `origin_share` would
+ * need none. Asks on `connection`. */
+bool origin_has_plenty(const struct origin *origin, struct connection *connection,
+                       struct error *error);
 /* Gives a session that applies beside the main one an origin for the same path, if that has one. */
 bool origin_share(const struct origin *origin, struct connection *connection, struct error *error);
 /* For one of a Replicat's other sessions. Origins are scarce, so it gets one only where an Extract
