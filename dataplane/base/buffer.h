@@ -39,6 +39,26 @@ static inline uint8_t *buffer_reserve(struct buffer *buffer, size_t more) {
     return buffer->data + buffer->size;
 }
 
+/* memcpy for column values, most of which are so short that a call would cost more than the copy.
+ */
+static inline void copy_bytes(void *to, const void *from, size_t size) {
+    uint8_t *out = to;
+    const uint8_t *in = from;
+    if (size > 16) {
+        memcpy(out, in, size);
+    } else if (size >= 8) {
+        memcpy(out, in, 8);
+        memcpy(out + size - 8, in + size - 8, 8);
+    } else if (size >= 4) {
+        memcpy(out, in, 4);
+        memcpy(out + size - 4, in + size - 4, 4);
+    } else if (size > 0) {
+        out[0] = in[0];
+        out[size / 2] = in[size / 2];
+        out[size - 1] = in[size - 1];
+    }
+}
+
 static inline void buffer_append(struct buffer *buffer, const void *data, size_t size) {
     if (size > 0)
         memcpy(buffer_reserve(buffer, size), data, size);

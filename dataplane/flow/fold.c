@@ -15,7 +15,8 @@ static void keep_texts(struct arena *arena, struct value *values, size_t count, 
     char *room = arena_take(arena, size);
     for (struct value *value = values; value < values + count; value++) {
         if (value->kind == VALUE_TEXT) {
-            value->text = memcpy(room, value->text, value->size);
+            copy_bytes(room, value->text, value->size);
+            value->text = room;
             room += value->size;
         }
     }

@@ -72,11 +72,17 @@ static void decode_begin(struct record_codec *codec, struct scan *scan) {
 
 static void put_row(struct buffer *out, const struct value *row, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        if (row[i].kind == VALUE_TEXT) {
-            buffer_put_varint(out, VALUE_TEXT + (uint64_t)row[i].size);
-            buffer_append(out, row[i].text, row[i].size);
+        struct value value = row[i];
+        if (value.kind == VALUE_TEXT && value.size < 0x80 - VALUE_TEXT) {
+            uint8_t *at = buffer_reserve(out, 1 + value.size);
+            out->size += 1 + value.size;
+            *at = (uint8_t)(VALUE_TEXT + value.size);
+            copy_bytes(at + 1, value.text, value.size);
+        } else if (value.kind == VALUE_TEXT) {
+            buffer_put_varint(out, VALUE_TEXT + (uint64_t)value.size);
+            buffer_append(out, value.text, value.size);
         } else {
-            buffer_put_byte(out, (uint8_t)row[i].kind);
+            buffer_put_byte(out, (uint8_t)value.kind);
         }
     }
 }
