@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #define LOAD_COMMIT_INTERVAL (500 * MILLISECOND)
+#define LOAD_GROUP_TIME (50 * MILLISECOND)
 #define IDLE_COMMIT_INTERVAL (10 * SECOND)
 #define FLUSH_WHEN_IDLE (20 * MILLISECOND)
 #define LAGGARD_PAUSE (50 * MILLISECOND)
@@ -98,12 +99,18 @@ static void choose_width(struct apply *apply) {
     batch_set_width(apply->batch, width > 1 && intake_is_loading(apply->intake) ? 1 : width);
 }
 
+static bool load_can_wait(const struct apply *apply, uint64_t xid) {
+    return xid == 0 && intake_can_wait(apply->intake) && apply_may_overlap(&apply->job) &&
+           clock_steady() - apply->stored_at < LOAD_GROUP_TIME;
+}
+
 static bool begin(struct apply *apply, const struct transaction *transaction, bool spans,
                   struct error *error) {
     bool boundary = spans || same_place(apply->mark.trail, apply->commit_before);
     if (!ledger_install(&apply->ledger, apply->connection, error) ||
         (((boundary && !same_place(apply->mark.trail, apply->stored.trail)) ||
-          intake_needs_commit(apply->intake) || (spans && !batch_is_empty(apply->batch))) &&
+          (intake_needs_commit(apply->intake) && !load_can_wait(apply, transaction->xid)) ||
+          (spans && !batch_is_empty(apply->batch))) &&
          !commit(apply, error)))
         return false;
     if (batch_is_empty(apply->batch))
@@ -207,9 +214,10 @@ static bool reach(struct apply *apply, const struct mark *mark, struct error *er
     apply->mark = *mark;
     apply->inside = apply->redefines = apply->ends_load = false;
     batch_end_transaction(apply->batch);
-    if (!intake_advance(apply->intake, mark, error))
+    bool waits = load_can_wait(apply, apply->xid);
+    if (!waits && !intake_advance(apply->intake, mark, error))
         return false;
-    bool due = intake_needs_commit(apply->intake) || is_load_commit_due(apply) ||
+    bool due = (intake_needs_commit(apply->intake) && !waits) || is_load_commit_due(apply) ||
                batch_is_full(apply->batch) || apply->spans || apply->ends_batch;
     apply->spans = apply->ends_batch = false;
     if (apply->point[0] != '\0')

@@ -21,6 +21,7 @@ struct intake {
     size_t holding_count, held_size, copied_count;
 
     bool needs_commit;
+    bool wants_commit; /* a table has moved on, and more of the load can come before the commit */
     bool before_steps, after_steps; /* may be waiting in strait.steps */
     bool chunks;                    /* may be listed in strait.chunks */
     struct trail_position chunk_at;
@@ -140,8 +141,12 @@ static bool take_begin(struct intake *intake, const struct record *note, const s
     }
     if (load == NULL)
         load = roster_enter(&intake->roster, note, true, error);
-    return load != NULL && clear(intake, load, table, start, error) &&
-           roster_move(&intake->roster, load, LOAD_COPYING, table, "", error);
+    if (load == NULL || !clear(intake, load, table, start, error))
+        return false;
+    /* The lanes must see what has been cleared. Looking up a root locks all its partitions. */
+    intake->needs_commit |= load->state != LOAD_WAITING || load->staged ||
+                            batch_route(intake->options.batch, table, error)->table != table;
+    return roster_move(&intake->roster, load, LOAD_COPYING, table, "", error);
 }
 
 static bool take_end(struct intake *intake, const struct record *note, struct error *error) {
@@ -162,7 +167,8 @@ static bool take_note(struct intake *intake, const struct record *note, const st
         agenda_add(batch_script(intake->options.batch), intake->owner, note, start->trail);
         return true;
     }
-    intake->needs_commit = true;
+    intake->wants_commit = true;
+    intake->needs_commit |= !note_is(note, NOTE_LOAD_BEGIN) && !note_is(note, NOTE_LOAD_END);
     if (note_is(note, NOTE_LOAD_CANCEL))
         return take_cancel(intake, note, start, error);
     if (note->table != NULL && note_is(note, NOTE_LOAD_PLAN))
@@ -237,7 +243,8 @@ static bool make_live(struct intake *intake, struct load *load, const struct mar
                       struct error *error) {
     const struct intake_options *options = &intake->options;
     flush_held(intake);
-    intake->needs_commit = true;
+    intake->wants_commit = true;
+    intake->needs_commit |= load->staged;
     struct held_replay replay = {.batch = options->batch,
                                  .connection = options->connection,
                                  .job = options->job,
@@ -285,7 +292,11 @@ bool intake_holds(struct intake *intake, const struct table *table) {
 }
 
 bool intake_needs_commit(const struct intake *intake) {
-    return intake->needs_commit;
+    return intake->needs_commit || intake->wants_commit;
+}
+
+bool intake_can_wait(const struct intake *intake) {
+    return !intake->needs_commit && intake->roster.count > 0;
 }
 
 bool intake_has_chunks(const struct intake *intake) {
@@ -320,13 +331,15 @@ static bool run_steps(struct intake *intake, bool before, struct error *error) {
 }
 
 bool intake_committed(struct intake *intake, struct error *error) {
-    intake->needs_commit = false;
+    intake->needs_commit = intake->wants_commit = false;
     if (intake->before_steps && !run_steps(intake, true, error))
         return false;
     intake->before_steps = false;
     for (size_t i = 0; i < intake->copied_count; i++) {
         struct load *load = intake->copied[i];
         const char *analyzed = NULL;
+        if (load->state != LOAD_COPIED)
+            continue; /* it has begun again */
         if (load->snapshot[0] != '\0' && !load->staged) {
             const struct route *route = batch_route(intake->options.batch, load->table, error);
             if (route == NULL)

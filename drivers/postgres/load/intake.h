@@ -41,6 +41,9 @@ bool intake_is_loading(const struct intake *intake);
 bool intake_holds(struct intake *intake, const struct table *table);
 /* Whether the batch must commit, and intake_committed run, before the next transaction. */
 bool intake_needs_commit(const struct intake *intake);
+/* Whether that can wait for more of Strait's own transactions, so that small tables share commits.
+ */
+bool intake_can_wait(const struct intake *intake);
 /* Whether rows are on their way that a commit would have to wait for. */
 bool intake_has_chunks(const struct intake *intake);
 /* Waits for those rows, and adds what belongs with the checkpoint to the batch. */
