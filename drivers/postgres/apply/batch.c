@@ -8,7 +8,9 @@
 
 /* A change larger than this is not worth another copy. */
 #define FOLD_SIZE_LIMIT (4 * MIB)
-#define SHARE_PER_TABLE (4 * MIB)
+#define SHARE_SIZE (4 * MIB)
+/* Each further batch and session costs the target a statement or a look-up for every table. */
+#define SHARE_PER_TABLE (64 * KIB)
 
 /* Changes to one table that have not been committed. */
 struct count {
@@ -343,16 +345,17 @@ bool batch_is_empty(const struct batch *batch) {
     return !batch->open;
 }
 
-/* One table's statements gain little from the second half of a batch, unless each is a scan, and
- * smaller batches spread more evenly over connections. */
+/* One table's statements gain little from more than a quarter of a batch, unless each is a scan,
+ * and smaller batches spread more evenly over connections. */
 bool batch_is_full(const struct batch *batch) {
-    bool halved = batch->width > 1 && batch->counted_count == 1 && !batch->scans;
-    return batch_size(batch) >= apply_batch_limit(batch->job) / (halved ? 2 : 1) ||
+    bool small = batch->width > 1 && batch->counted_count == 1 && !batch->scans;
+    return batch_size(batch) >= apply_batch_limit(batch->job) / (small ? 4 : 1) ||
            (batch->job->batch_changes > 0 && batch->rows >= batch->job->batch_changes);
 }
 
 bool batch_is_worth_sharing(const struct batch *batch) {
-    return batch->width > 1 && batch_size(batch) >= SHARE_PER_TABLE * MAX(batch->counted_count, 1);
+    return batch->width > 1 &&
+           batch_size(batch) >= SHARE_SIZE + SHARE_PER_TABLE * batch->counted_count;
 }
 
 size_t batch_size(const struct batch *batch) {
