@@ -124,6 +124,24 @@ def test_a_truncate_without_a_key_that_crosses_ddl_has_a_remedy(both_ways, sourc
     assert source.rows("TABLE t") == target.rows("TABLE t") == [(9, 9)]
 
 
+def test_commands_that_cross_on_one_table_are_reported(both_ways, source, target):
+    source.execute(f"{TABLE}; CREATE TABLE one (v int); CREATE TABLE other (v int)")
+    instance = both_ways()
+    for peer in source, target:  # In turn, they do not cross.
+        peer.execute("ALTER TABLE one ALTER v SET DEFAULT 0")
+        instance.wait()
+    instance.stop()
+    for number, (peer, own) in enumerate([(source, "one"), (target, "other")]):
+        peer.execute(f"""ALTER TABLE t ALTER v SET DEFAULT {number};
+                         CREATE TABLE IF NOT EXISTS made (v int DEFAULT {number});
+                         ALTER TABLE {own} ALTER v SET DEFAULT 5""")
+    instance.start().wait()
+    for peer in source, target:
+        assert peer.rows("SELECT table_name, type FROM strait.conflicts ORDER BY number") == [
+            ("public.t", "DDL"), ("public.made", "DDL")]
+    assert instance.sender.events().count("ALTER TABLE has crossed other DDL on public.t,") == 2
+
+
 def test_a_migration_runs_beside_a_busy_peer(both_ways, source, target):
     source.execute(TABLE)
     instance = both_ways()

@@ -256,12 +256,19 @@ bool lineage_is_outdated(struct lineage *lineage) {
 }
 
 bool lineage_record(struct connection *connection, const struct record *note, struct error *error) {
-    return connection_run(
+    AUTO_RESULT *rows = connection_query(
         connection, error,
-        "SELECT strait.redefine(facts), set_config('strait.commands',"
+        "SELECT (SELECT string_agg(name, ', ') FROM strait.redefine(facts) AS name) AS crossed,"
+        "  set_config('strait.commands',"
         "  concat(current_setting('strait.commands', true), ' ', facts #>> '{redefinition, id}'), true)"
         " FROM (SELECT nullif($1, '')::jsonb) AS f (facts) WHERE facts ? 'redefinition'",
         record_token(note, "facts"));
+    if (PQntuples(rows) > 0 && result_text(rows, 0, "crossed")[0] != '\0')
+        log_warning(EVENT_TARGET,
+                    "a peer's %s has crossed other DDL on %s, so the peers ran them in a different "
+                    "order. Compare the definitions, and run the DDL that you want on one peer",
+                    record_token(note, "tag"), result_text(rows, 0, "crossed"));
+    return rows != NULL;
 }
 
 void lineage_acknowledge(struct script *script) {

@@ -35,7 +35,7 @@ void lineage_confirm(struct lineage *lineage, struct script *script);
 /* Whether such DDL may be why a statement has failed. Rolls the transaction back. */
 bool lineage_is_outdated(struct lineage *lineage);
 
-/* After a DDL note has been dealt with. */
+/* After a DDL note has been dealt with. Reports it if it has crossed other DDL on a table. */
 bool lineage_record(struct connection *connection, const struct record *note, struct error *error);
 /* At the end of its transaction, after precedence_announce. */
 void lineage_acknowledge(struct script *script);

@@ -14,7 +14,7 @@ CREATE TABLE strait.redefinitions (
     made timestamptz NOT NULL DEFAULT now(),
     id uuid NOT NULL,          -- of the command, the same on every peer
     relation oid NOT NULL,
-    former jsonb NOT NULL,     -- its shape before
+    former jsonb,              -- its shape before, or NULL if its changes need no translation
     refilled boolean NOT NULL, -- all its rows were sent again
     -- These three go by column number. An added column has no fill if each row got its own value.
     fills jsonb NOT NULL,
@@ -62,32 +62,41 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Records what a command has just done here. `facts` are the command's (triggers.sql), from the
--- peer where it ran first.
-CREATE FUNCTION strait.redefine(facts jsonb) RETURNS void
+-- peer where it ran first. Gives the tables on which it has crossed a command that this peer had run
+-- and that one had not, so that the two have run them in a different order.
+CREATE FUNCTION strait.redefine(facts jsonb) RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own jsonb = facts -> 'redefinition';
+    peer text = coalesce(current_setting('strait.peer', true), '');
+    named oid[] = ARRAY(SELECT to_regclass(name #>> '{}')::oid FROM jsonb_path_query(facts, '$.tables[*].name') AS name);
     was record;
+    changed boolean;
 BEGIN
     FOR was IN
         SELECT relation, shape, strait.shape(relation) AS present,
                own -> 'refilled' ? relation::regclass::text AS refilled
-        FROM strait.shapes WHERE relation = ANY (ARRAY(
-            SELECT to_regclass(name #>> '{}')::oid FROM jsonb_path_query(facts, '$.tables[*].name') AS name
-            UNION ALL SELECT relation FROM strait.shapes
+        FROM strait.shapes WHERE relation = ANY (named || ARRAY(
+            SELECT relation FROM strait.shapes
             WHERE facts ->> 'tag' = 'ALTER TYPE' AND shape @? '$.columns.*.spelling.*'
                OR facts -> 'dropped' <> '[]' AND NOT EXISTS (SELECT FROM pg_class WHERE oid = relation)))
     LOOP
-        CONTINUE WHEN was.present = was.shape AND NOT was.refilled;
+        changed = was.present IS DISTINCT FROM was.shape OR was.refilled;
+        CONTINUE WHEN NOT changed AND array_position(named, was.relation) IS NULL;
+        IF peer <> '' AND was.present IS NOT NULL THEN
+            RETURN QUERY INSERT INTO strait.conflicts (table_name, type, resolution, local_time)
+            SELECT relation::regclass, 'DDL', 'both', max(made) FROM strait.redefinitions
+            WHERE relation = was.relation AND peer <> ALL (seen_by) GROUP BY relation RETURNING table_name;
+        END IF;
         INSERT INTO strait.redefinitions (id, relation, former, refilled, fills, converted, seen_by)
-        SELECT (own ->> 'id')::uuid, was.relation, was.shape, was.refilled,
+        SELECT (own ->> 'id')::uuid, was.relation, CASE WHEN changed THEN was.shape END, was.refilled,
                coalesce(jsonb_object_agg(attnum, CASE WHEN t.typdelim = ',' THEN (f.value::text[])[1]
                                                       ELSE trim(f.value, '{}') END)
                             FILTER (WHERE old IS NULL AND attgenerated = '' AND NOT was.refilled), '{}'),
                coalesce(array_agg(attnum) FILTER (WHERE NOT strait.reads_alike((old ->> 'type')::oid, atttypid)
                    OR (old ->> 'type')::oid = atttypid AND NOT was.present -> 'columns' -> attnum::text @> (old - 'name')
                    OR old IS NOT NULL AND was.refilled AND (own -> 'using')::boolean AND age(a.xmin) <= 0), '{}'),
-               array_remove(ARRAY[coalesce(current_setting('strait.peer', true), '')], '')
+               array_remove(ARRAY[peer], '')
         FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid
         CROSS JOIN LATERAL (SELECT was.shape -> 'columns' -> attnum::text) AS c (old)
         LEFT JOIN jsonb_to_recordset(nullif(facts -> 'fills', 'null')) AS f (schema text, name text, attname name, value text)
@@ -111,7 +120,7 @@ $$;
 
 -- For a Replicat: what its source had not run when it made the changes that come next.
 CREATE FUNCTION strait.unseen() RETURNS SETOF strait.redefinitions LANGUAGE sql STABLE AS $$
-    SELECT * FROM strait.redefinitions WHERE current_setting('strait.peer') <> ALL (seen_by)
+    SELECT * FROM strait.redefinitions WHERE former IS NOT NULL AND current_setting('strait.peer') <> ALL (seen_by)
 $$;
 
 -- Fails where the peers can agree on a table again only by copying it.
@@ -185,7 +194,7 @@ BEGIN
     EXECUTE format('SELECT (%s)::text WHERE false', expression) USING NULL::text;
     UPDATE strait.redefinitions SET conversions = conversions || jsonb_build_object(attnum, expression)
     FROM pg_attribute WHERE relation = target AND (attrelid, attname) = (target, column_name)
-     AND number = (SELECT max(number) FROM strait.redefinitions WHERE relation = target);
+     AND number = (SELECT max(number) FROM strait.redefinitions WHERE relation = target AND former IS NOT NULL);
     IF NOT FOUND THEN
         RAISE undefined_column USING MESSAGE = format('no DDL has changed a column %I of %s', column_name, target);
     END IF;
