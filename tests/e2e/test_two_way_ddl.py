@@ -208,6 +208,8 @@ def test_ddl_gives_way_to_a_session_that_waits_for_its_rows(both_ways, source, t
     source.execute(TABLE)
     instance = both_ways()
     with target.connect(autocommit=False) as application:
+        # Its deadlock check then falls in the middle of the Replicat's next try.
+        application.execute("SET deadlock_timeout = '870ms'")
         application.execute("SET lock_timeout = '20s'; UPDATE t SET w = 1 WHERE id = 2")
         source.execute("UPDATE t SET v = 9 WHERE id = 1; ALTER TABLE t ADD c int")
         wait_until(lambda: "is blocked by" in instance.sender.events(), "the DDL to wait")

@@ -48,17 +48,18 @@ static bool try_once(struct attempt *attempt, struct error *error) {
 }
 
 /* On a peer, the session in the way may itself be waiting for a row that this transaction has
- * changed. The server sees no deadlock in that, since the statement waits only in turns. */
-static bool check_unawaited(struct connection *connection, struct error *error) {
-    return connection_run(
-        connection, error,
-        "SELECT strait.refuse('55P03', 'another session waits for the Replicat')"
-        " FROM pg_locks WHERE CASE WHEN NOT granted THEN pg_backend_pid() = ANY (pg_blocking_pids(pid)) END");
+ * changed. The server sees that deadlock only by chance, since the statement waits in turns. */
+static bool check_unawaited(const struct ddl_replay *replay, struct error *error) {
+    return !replay->job->target->peering.latest_wins ||
+           connection_run(
+               replay->connection, error,
+               "SELECT strait.refuse('55P03', 'another session waits for the Replicat')"
+               " FROM pg_locks WHERE CASE WHEN NOT granted THEN pg_backend_pid() = ANY (pg_blocking_pids(pid)) END");
 }
 
 static bool wait_for_lock(struct attempt *attempt, struct error *error) {
     const struct apply_job *job = attempt->replay->job;
-    if (job->target->peering.latest_wins && !check_unawaited(attempt->replay->connection, error))
+    if (!check_unawaited(attempt->replay, error))
         return false;
     AUTO_RESULT *found = effects_find_blocker(attempt->replay->connection, attempt->facts, error);
     if (found == NULL)
@@ -70,8 +71,10 @@ static bool wait_for_lock(struct attempt *attempt, struct error *error) {
             log_warning(EVENT_TARGET, "%s is blocked by %s", attempt->tag, blocker);
         attempt->blocked = true;
     }
-    return stop_sleep(job->stop, LOCK_PAUSE) ||
-           error_set(error, ERROR_TRANSIENT, "stopped on request");
+    if (!stop_sleep(job->stop, LOCK_PAUSE))
+        return error_set(error, ERROR_TRANSIENT, "stopped on request");
+    /* One that began to wait in the pause would find a deadlock during the next try. */
+    return check_unawaited(attempt->replay, error);
 }
 
 static bool once(bool *tried) {
