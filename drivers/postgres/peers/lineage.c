@@ -266,7 +266,8 @@ bool lineage_record(struct connection *connection, const struct record *note, st
     if (PQntuples(rows) > 0 && result_text(rows, 0, "crossed")[0] != '\0')
         log_warning(EVENT_TARGET,
                     "a peer's %s has crossed other DDL on %s, so the peers ran them in a different "
-                    "order. Compare the definitions, and run the DDL that you want on one peer",
+                    "order. Compare the definitions, run the DDL that you want on one peer, and "
+                    "then run `strait verify`",
                     record_token(note, "tag"), result_text(rows, 0, "crossed"));
     return rows != NULL;
 }
