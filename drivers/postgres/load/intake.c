@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 
 #define HELD_ROW_SIZE MIB
+#define LARGE_TABLE (4 << 20)
 
 struct intake {
     struct intake_options options;
@@ -346,7 +347,7 @@ bool intake_committed(struct intake *intake, struct error *error) {
                 return false;
             analyzed = route->name;
         }
-        lanes_finish(lanes_of(intake), load->table, analyzed, load);
+        lanes_finish(lanes_of(intake), load->table, analyzed, load->bytes >= LARGE_TABLE, load);
     }
     intake->copied_count = 0;
     if (intake->roster.count > 0)

@@ -2,6 +2,7 @@
 
 #include "dataplane/base/crash.h"
 #include "drivers/postgres/load/agenda.h"
+#include "drivers/postgres/load/indexing.h"
 #include "drivers/postgres/sql.h"
 
 #include <poll.h>
@@ -15,7 +16,8 @@ struct work {
     char *claim; /* NULL unless it is a chunk */
     struct buffer rows;
     size_t row_count;
-    void *tag;
+    bool shared; /* other lanes may be building the table's indexes too */
+    void *tag;   /* NULL unless it finishes the table */
 };
 
 struct lanes {
@@ -67,8 +69,9 @@ static bool do_work(struct lanes *lanes, struct connection **connection, const s
     if (work->claim != NULL)
         return copy_chunk(*connection, work, error) ||
                error_wrap(error, "cannot load %s", work->label);
-    return agenda_run(*connection, lanes->owner.text, "index", work->table->schema,
-                      work->table->name, error) &&
+    const char *owner = lanes->owner.text, *schema = work->table->schema, *name = work->table->name;
+    return (!work->shared || indexing_share(*connection, owner, schema, name, error)) &&
+           (work->tag == NULL || agenda_run(*connection, owner, "index", schema, name, error)) &&
            (work->sql == NULL || connection_run(*connection, error, work->sql));
 }
 
@@ -100,7 +103,7 @@ static void *run_lane(void *context) {
         lanes->works--;
         lanes->in_hand--;
         work->next = NULL;
-        if (done && work->claim == NULL) {
+        if (done && work->tag != NULL) {
             work->next = lanes->finished;
             lanes->finished = work;
         } else {
@@ -206,12 +209,19 @@ bool lanes_copy(struct lanes *lanes, const struct chunk *chunk, struct error *er
     return true;
 }
 
-void lanes_finish(struct lanes *lanes, const struct table *table, const char *relation, void *tag) {
+void lanes_finish(struct lanes *lanes, const struct table *table, const char *relation, bool large,
+                  void *tag) {
     struct work *work = memory_zeroed(1, sizeof *work);
     *work = (struct work){.table = table,
                           .sql = relation != NULL ? sql_make("ANALYZE %s", relation) : NULL,
+                          .shared = large,
                           .tag = tag};
     give(lanes, work);
+    for (size_t helper = 1; large && helper < parallelism(lanes); helper++) {
+        work = memory_zeroed(1, sizeof *work);
+        *work = (struct work){.table = table, .shared = true};
+        give(lanes, work);
+    }
 }
 
 void *lanes_finished(struct lanes *lanes) {

@@ -22,9 +22,10 @@ void lanes_free(struct lanes *lanes);
 
 /* Copies the chunk, and waits for room. */
 bool lanes_copy(struct lanes *lanes, const struct chunk *chunk, struct error *error);
-/* Builds the table's indexes and analyzes `relation`, unless that is NULL.
- * lanes_finished then gives `tag` back. */
-void lanes_finish(struct lanes *lanes, const struct table *table, const char *relation, void *tag);
+/* Builds the table's indexes, on several lanes if it is `large`, and analyzes `relation`, unless
+ * that is NULL. lanes_finished then gives `tag` back. */
+void lanes_finish(struct lanes *lanes, const struct table *table, const char *relation, bool large,
+                  void *tag);
 void *lanes_finished(struct lanes *lanes);
 
 bool lanes_have_chunks(struct lanes *lanes);

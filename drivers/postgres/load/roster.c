@@ -33,6 +33,7 @@ static struct load *remember(struct roster *roster, const struct table *table, c
                       .table = table,
                       .source_id = arena_text(&roster->arena, result_text(rows, row, "source_id")),
                       .staged = result_flag(rows, row, "staged"),
+                      .bytes = result_number(rows, row, "bytes"),
                       .snapshot = arena_text(&roster->arena, result_text(rows, row, "snapshot")),
                       .counters = job->counters_of(job->context, table)};
     while (load->state < LOAD_COPIED &&
@@ -47,10 +48,9 @@ static struct load *remember(struct roster *roster, const struct table *table, c
     if (roster->count++ == 0)
         counters_reset_load(job->counters);
     counters_add(job->counters, COUNTER_LOAD_TABLES, 1);
-    counters_add(job->counters, COUNTER_LOAD_BYTES, (uint64_t)result_number(rows, row, "bytes"));
+    counters_add(job->counters, COUNTER_LOAD_BYTES, (uint64_t)load->bytes);
     if (load->state == LOAD_COPIED)
-        counters_add(job->counters, COUNTER_LOAD_BYTES_DONE,
-                     (uint64_t)result_number(rows, row, "bytes"));
+        counters_add(job->counters, COUNTER_LOAD_BYTES_DONE, (uint64_t)load->bytes);
     return load;
 }
 

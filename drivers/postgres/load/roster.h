@@ -17,6 +17,7 @@ struct load {
     const struct table *table;
     enum load_state state;
     bool staged;
+    int64_t bytes;  /* on the source */
     char stage[40]; /* the table that it is staged in */
     const char *source_id, *snapshot;
     struct table_counters *counters;
