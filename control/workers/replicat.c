@@ -187,9 +187,10 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .applied = applied,
     };
     if (apply_parallelism_is_set(&job) && apply_parallelism(&job) > 1 && !apply_may_overlap(&job))
-        log_warning(EVENT_TARGET,
-                    "APPLY_PARALLELISM has no effect beside LATESTWINS, "
-                    "HANDLECOLLISIONS and its kin, or a REPERROR that does not abend");
+        log_warning(
+            EVENT_TARGET,
+            "APPLY_PARALLELISM has no effect beside LATESTWINS, "
+            "HANDLECOLLISIONS and its kin, a REPERROR that does not abend, or a RESOLVECONFLICT with DISCARD");
     if (!replicat_reposition(worker, error) ||
         !home_read_checkpoint(worker->home, worker->group.name, &replicat->recorded, error))
         return false;
