@@ -218,6 +218,22 @@ def test_concurrent_ddl_neither_waits_nor_fails(instance, source, target):
     assert_same_dump(source, target)
 
 
+def test_a_short_lock_timeout_loses_no_ddl(instance, source, target):
+    instance.start().wait()
+    overdue = """SELECT FROM pg_locks WHERE relation = 'strait.events'::regclass AND NOT granted
+                 AND waitstart < clock_timestamp() - interval '100 ms'"""
+    with source.connect(autocommit=False) as vacuum, source.connect() as application:
+        vacuum.execute("LOCK strait.events IN SHARE MODE")
+        application.execute("SET lock_timeout = '20ms'")
+        application.pgconn.send_query(b"CREATE VIEW one AS SELECT 1 AS n")
+        wait_until(lambda: source.rows(overdue), "the trigger to outwait the timeout")
+        vacuum.rollback()
+        while application.pgconn.get_result():
+            pass
+    instance.wait()
+    assert target.rows("TABLE one") == [(1,)]
+
+
 def test_map_renames_and_ddlerror(instance, source, target):
     source.execute("CREATE TABLE item (id int PRIMARY KEY); CREATE TABLE other (id int)")
     instance.start().wait()

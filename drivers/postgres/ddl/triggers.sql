@@ -616,6 +616,7 @@ END $$;
 -- CONCURRENTLY forbids.
 CREATE FUNCTION strait.on_event() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lc_messages = 'C'
+SET lock_timeout = 0 -- the session's own would lose the command to a moment's wait, as for VACUUM
 SET client_min_messages = error AS $$
 DECLARE
     context text;
