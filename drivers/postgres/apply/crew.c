@@ -69,7 +69,6 @@ void crew_free(struct crew *crew) {
 size_t crew_width(struct crew *crew, struct trail_position at) {
     const struct apply_job *job = crew->job;
     size_t wanted = apply_parallelism(job);
-
     if (wanted <= 1 || !apply_may_overlap(job) || care_lasts(&crew->care, at))
         return 1;
     return MIN(wanted, crew->most);
