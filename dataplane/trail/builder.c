@@ -12,7 +12,6 @@
 
 #include <sys/random.h>
 
-#define SEAL_SIZE (256 * KIB)
 #define PART_SIZE (FRAME_RAW_LIMIT / 2)
 #define COMPRESS_FROM 128
 
@@ -138,7 +137,7 @@ static bool define_tables(struct trail_builder *builder, struct error *error) {
             buffer_put_varint(&body, state->table->number);
             table_encode(&body, state->table);
         }
-        if (body.size >= SEAL_SIZE || (body.size > 0 && i + 1 == builder->used_count)) {
+        if (body.size >= FRAME_FULL_SIZE || (body.size > 0 && i + 1 == builder->used_count)) {
             if (!append_frame(builder, header, body.data, body.size, error))
                 return false;
             body.size = 0;
@@ -258,7 +257,7 @@ bool trail_builder_commit(struct trail_builder *builder, struct source_position 
     builder->whole_transactions++;
     builder->whole_rows += builder->open_rows;
     builder->begin_size = builder->open_rows = 0;
-    if (builder->continuing || builder->whole_size >= SEAL_SIZE)
+    if (builder->continuing || builder->whole_size >= FRAME_FULL_SIZE)
         return trail_builder_seal(builder, error);
     return true;
 }

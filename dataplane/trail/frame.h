@@ -6,6 +6,8 @@
 
 #define TRAIL_FORMAT_VERSION 1
 #define FRAME_HEADER_SIZE 64
+/* A body is sealed at this size, if its input does not pause before. */
+#define FRAME_FULL_SIZE (256 * KIB)
 /* Limits on a body before compression, and on a whole stored frame. */
 #define FRAME_RAW_LIMIT (2 * MIB)
 #define FRAME_SIZE_LIMIT (FRAME_RAW_LIMIT + 64 * KIB)

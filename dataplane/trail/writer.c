@@ -18,6 +18,7 @@
 /* Only the start of each buffer is registered with io_uring, which is all that most groups use:
  * an ordinary user's processes may lock 8 MiB between them. */
 #define REGISTERED_SIZE MIB
+#define LINGER (10 * MILLISECOND)
 #define FULL_DISK_PAUSE (200 * MILLISECOND)
 
 struct trail_writer {
@@ -39,6 +40,7 @@ struct trail_writer {
     pthread_cond_t work;
     uint8_t *filling;
     size_t filled;
+    bool urgent; /* what is filled should not wait for more */
     bool room_wanted, disk_full;
     struct mark durable;
     struct error failure;
@@ -51,6 +53,7 @@ static bool take_group(struct trail_writer *writer) {
         writer->writing = scan_over(writer->filling, writer->filled);
         writer->filling = writer->memory + (writer->filling == writer->memory ? writer->room : 0);
         writer->filled = 0;
+        writer->urgent = false;
         if (writer->room_wanted)
             bell_ring(writer->bell);
         writer->room_wanted = false;
@@ -107,6 +110,18 @@ static bool await_frames(struct trail_writer *writer) {
     return more;
 }
 
+/* Full frames come from a backlog, so more will follow, and a sync for each would cost more than
+ * the wait does. */
+static void linger(struct trail_writer *writer) {
+    int64_t end = clock_steady() + LINGER;
+    struct timespec limit = {.tv_sec = end / SECOND, .tv_nsec = end % SECOND * 1000};
+    pthread_mutex_lock(&writer->lock);
+    while (writer->filled > 0 && !writer->urgent && !stop_requested(writer->closing) &&
+           pthread_cond_clockwait(&writer->work, &writer->lock, CLOCK_MONOTONIC, &limit) == 0)
+        continue;
+    pthread_mutex_unlock(&writer->lock);
+}
+
 static void *write_until_closed(void *context) {
     struct trail_writer *writer = context;
     pthread_setname_np(pthread_self(), "trail-writer");
@@ -116,6 +131,7 @@ static void *write_until_closed(void *context) {
         log_warning(EVENT_DISK, "cannot pin the writer of trail %s: %s", writer->store.prefix,
                     strerrordesc_np(errno));
     for (;;) {
+        linger(writer);
         if (trail_writer_step(writer))
             continue;
         if (writer->failure.code != ERROR_NONE ||
@@ -259,9 +275,13 @@ bool trail_writer_append(struct trail_writer *writer, const struct frame *frame,
         memcpy(writer->filling + writer->filled, frame->bytes, frame->size);
         writer->filled += frame->size;
         writer->end = end;
+        writer->urgent |=
+            frame->header.raw_size < FRAME_FULL_SIZE || writer->filled >= REGISTERED_SIZE / 2;
     }
+    bool wakes = writer->urgent || writer->filled == frame->size;
     pthread_mutex_unlock(&writer->lock);
-    pthread_cond_signal(&writer->work);
+    if (wakes)
+        pthread_cond_signal(&writer->work);
     return taken;
 }
 
