@@ -6,9 +6,10 @@
 #include <zstd.h>
 
 #define TINY_TABLE_LOG 8
+#define TINY_MATCH 7
 #define TRIAL_FROM (64 * KIB)
 #define TRIAL_INTERVAL 32
-#define NEARLY 0.8
+#define NEARLY 0.7
 /* Data that packs better than this has repeats worth finding. */
 #define POOR_RATIO 4
 
@@ -43,6 +44,7 @@ struct scan compressor_pack(struct compressor *compressor, struct scan body, int
     bool tiny = judged && wants_tiny_table(compressor);
     ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel, level);
     ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_hashLog, tiny ? TINY_TABLE_LOG : 0);
+    ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_minMatch, tiny ? TINY_MATCH : 0);
     uint8_t *packed = buffer_reserve(&compressor->packed, bound);
     size_t packed_size = ZSTD_compress2(compressor->context, packed, bound, body.at, size);
     if (ZSTD_isError(packed_size))
