@@ -32,7 +32,7 @@ def await_mark(target: Connection, mark: int, check: Callable[[], None]) -> None
         check()
         return _newest(target) >= mark
 
-    wait_until(arrived, "the last transaction to arrive", PATIENCE, interval=0.005)
+    wait_until(arrived, "the last transaction to arrive", PATIENCE, interval=0.01)
 
 
 def flush(target: Connection) -> None:

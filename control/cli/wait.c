@@ -180,8 +180,14 @@ static enum outcome follow(struct waiting *waiting, struct source *source, struc
     return OUTCOME_FAILED;
 }
 
+/* A long wait looks less often, so that it takes little CPU from what it waits for. */
+static void rest(const struct waiting *waiting) {
+    int64_t share = (clock_steady() - waiting->began) / 200;
+    usleep((useconds_t)MIN(MAX(share, PROGRESS_INTERVAL), HEALTH_INTERVAL));
+}
+
 static bool wait_for_targets(struct waiting *waiting, struct error *error) {
-    for (int64_t health_due = 0;; usleep(PROGRESS_INTERVAL)) {
+    for (int64_t health_due = 0;; rest(waiting)) {
         if (clock_steady() >= health_due) {
             if (!check_health(waiting, error))
                 return false;
