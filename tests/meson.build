@@ -14,6 +14,7 @@ unit_tests = {
   'mapper': [params],
   'params': [params],
   'protocol': [plain_trail, link],
+  'rows': [flow],
   'scratch': [trail],
   'stack': [port],
   'trail_faults': [plain_trail],

@@ -3,6 +3,8 @@
  * with equal images are interchangeable, so any one of them will do. */
 #include "dataplane/flow/fold.h"
 
+#include <stddef.h>
+
 struct fold_row {
     struct fold_row *next;
     struct fold_row *twin;      /* keyless: another row with the same image */
@@ -10,43 +12,59 @@ struct fold_row {
     struct value *after;        /* NULL if the row is gone */
 };
 
-/* Makes the texts of `count` values the arena's. */
-static void keep_texts(struct arena *arena, struct value *values, size_t count, size_t size) {
-    char *room = arena_take(arena, size);
-    for (struct value *value = values; value < values + count; value++) {
-        if (value->kind == VALUE_TEXT) {
-            copy_bytes(room, value->text, value->size);
-            value->text = room;
-            room += value->size;
-        }
-    }
+/* The values of a row, after what is known of them all, which spares going through them again. */
+struct image {
+    uint32_t size;
+    bool whole;
+    struct value values[];
+};
+
+static struct image *image_of(const struct value *values) {
+    return (struct image *)((char *)values - offsetof(struct image, values));
 }
 
 static struct value *copy_image(const struct fold *fold, struct arena *arena,
-                                const struct value *image) {
-    size_t count = fold->table->column_count;
-    struct value *copy =
-        memcpy(arena_take(arena, count * sizeof *copy), image, count * sizeof *copy);
-    keep_texts(arena, copy, count, image_size(fold->table, copy));
-    return copy;
+                                const struct value *values) {
+    size_t count = fold->table->column_count, size = image_size(fold->table, values);
+    struct image *copy = arena_take(arena, sizeof *copy + count * sizeof *values + size);
+    char *room = (char *)(copy->values + count);
+    bool whole = true;
+    for (size_t i = 0; i < count; i++) {
+        struct value value = values[i];
+        if (value.kind == VALUE_TEXT) {
+            copy_bytes(room, value.text, value.size);
+            value.text = room;
+            room += value.size;
+        } else {
+            whole &= value.kind == VALUE_NULL;
+        }
+        copy->values[i] = value;
+    }
+    *copy = (struct image){.size = (uint32_t)size, .whole = whole};
+    return copy->values;
 }
 
-/* Lays the change over `image`, or over nothing if that is NULL. */
-static struct value *merge_new(const struct fold *fold, struct arena *arena, struct value *image,
+/* Lays the change over `values`, or over nothing if that is NULL. */
+static struct value *merge_new(const struct fold *fold, struct arena *arena, struct value *values,
                                const struct record *change) {
-    if (image == NULL && change->before == NULL)
+    size_t count = fold->table->column_count;
+    if (values == NULL && change->before == NULL)
         return copy_image(fold, arena, change->after);
-    if (image == NULL)
-        image = arena_zeroed(arena, fold->table->column_count, sizeof *image);
-    for (size_t i = 0; i < fold->table->column_count; i++) {
-        struct value value = change_new_value(change, i);
-        if ((value_is_known(value) || image[i].kind == VALUE_ABSENT) &&
-            !value_equal(value, image[i])) {
-            image[i] = value;
-            keep_texts(arena, &image[i], 1, value.size);
+    struct image *image = values != NULL
+                              ? image_of(values)
+                              : arena_zeroed(arena, 1, sizeof *image + count * sizeof *values);
+    image->whole = true;
+    for (size_t i = 0; i < count; i++) {
+        struct value value = change_new_value(change, i), *kept = &image->values[i];
+        if ((value_is_known(value) || kept->kind == VALUE_ABSENT) && !value_equal(value, *kept)) {
+            image->size += value.size - kept->size;
+            *kept = value;
+            if (value.kind == VALUE_TEXT)
+                kept->text = arena_copy(arena, value.text, value.size);
         }
+        image->whole &= value_is_known(*kept);
     }
-    return image;
+    return image->values;
 }
 
 static struct fold_row *add_row(struct fold *fold, struct arena *arena) {
@@ -189,9 +207,27 @@ static uint64_t order_of(const struct fold *fold, const struct value *image) {
     return order;
 }
 
-static int compare_order(const void *left, const void *right) {
-    const struct net_change *a = left, *b = right;
-    return (a->order > b->order) - (a->order < b->order);
+/* A radix sort, by each byte in which the orders differ. Returns `changes` or a copy. */
+static struct net_change *sort(struct arena *arena, struct net_change *changes, size_t count) {
+    uint64_t differing = 0;
+    for (size_t i = 1; i < count; i++)
+        differing |= changes[i].order ^ changes[0].order;
+    struct net_change *spare = arena_take(arena, differing != 0 ? count * sizeof *spare : 0);
+    for (unsigned shift = 0; shift < 64; shift += 8) {
+        if ((uint8_t)(differing >> shift) == 0)
+            continue;
+        uint32_t starts[256 + 1] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[(uint8_t)(changes[i].order >> shift) + 1]++;
+        for (size_t byte = 1; byte < 256; byte++)
+            starts[byte] += starts[byte - 1];
+        for (size_t i = 0; i < count; i++)
+            spare[starts[(uint8_t)(changes[i].order >> shift)]++] = changes[i];
+        struct net_change *sorted = spare;
+        spare = changes;
+        changes = sorted;
+    }
+    return changes;
 }
 
 struct net_changes fold_take(struct fold *fold, struct arena *arena) {
@@ -204,20 +240,24 @@ struct net_changes fold_take(struct fold *fold, struct arena *arena) {
         .inserts = arena_take(arena, counts[0][1] * sizeof(struct net_change)),
     };
     for (const struct fold_row *row = fold->first; row != NULL; row = row->next) {
-        struct net_change change = {.before = row->before, .after = row->after};
+        if (row->before == NULL && row->after == NULL)
+            continue;
+        const struct image *image = image_of(row->after != NULL ? row->after : row->before);
+        struct net_change change = {.before = row->before,
+                                    .after = row->after,
+                                    .size = image->size,
+                                    .whole = row->after == NULL || image->whole};
         if (row->before != NULL && fold->key_count > 0)
             change.order = order_of(fold, row->before);
         if (row->before != NULL && row->after != NULL)
             net.updates[net.update_count++] = change;
         else if (row->before != NULL)
             net.deletes[net.delete_count++] = change;
-        else if (row->after != NULL)
+        else
             net.inserts[net.insert_count++] = change;
     }
-    if (fold->key_count > 0) {
-        qsort(net.deletes, net.delete_count, sizeof *net.deletes, compare_order);
-        qsort(net.updates, net.update_count, sizeof *net.updates, compare_order);
-    }
+    net.deletes = sort(arena, net.deletes, net.delete_count);
+    net.updates = sort(arena, net.updates, net.update_count);
     fold_free(fold);
     return net;
 }

@@ -9,7 +9,10 @@
 struct net_change {
     const struct value *before; /* NULL for an insert */
     const struct value *after;  /* NULL for a delete; an update's may hold VALUE_UNCHANGED */
-    uint64_t order;             /* sorts roughly as the first key column does */
+    /* The rest are set by fold_take. */
+    uint64_t order; /* sorts roughly as the first key column does */
+    uint32_t size;  /* of the texts in `after`, or else in `before` */
+    bool whole;     /* `after` gives every column, or is NULL */
 };
 
 struct net_changes {

@@ -8,7 +8,10 @@
 #include <libpq-fe.h>
 
 #define APPLICATION_NAME "strait"
-#define TEXT_OID 25
+#define POSTGRES_EPOCH INT64_C(946684800000000)
+/* How the data of a COPY in binary start: this with its NUL, and then zeros. */
+#define COPY_SIGNATURE "PGCOPY\n\377\r\n"
+#define COPY_HEADER_SIZE 19
 
 enum connection_kind {
     CONNECTION_PLAIN,

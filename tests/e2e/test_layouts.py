@@ -34,6 +34,23 @@ def test_a_truncate_takes_the_bounds_of_its_own_time(instance, source, target, d
     assert_same_rows(source, target)
 
 
+def test_many_plain_tables_do_not_hide_a_former_partition(new_instance, source, target):
+    instance = new_instance(source, target, options=["--table", "public.t", "--table", "public.p*"])
+    source.execute(f"{ROOT}; {LOW}; {REST}; {FILL}")
+    target.execute(f"{ROOT}; {LOW}; {OTHER}")
+    plain = range(40)
+    source.execute(";".join(f"CREATE TABLE p{n} (id int PRIMARY KEY, note varchar({n % 3 + 1}))"
+                            for n in plain))
+    instance.start().wait()
+    instance.stop()
+    source.execute(";".join(f"INSERT INTO p{n} VALUES ({n}, 'x')" for n in plain))
+    source.execute("INSERT INTO t VALUES (2), (12)")
+    source.execute("ALTER TABLE t DETACH PARTITION low")
+    instance.start().wait()
+    for table in "t", "low", *(f"p{n}" for n in plain):
+        assert target.rows(f"TABLE {table} ORDER BY 1") == source.rows(f"TABLE {table} ORDER BY 1")
+
+
 def test_without_event_triggers_an_unknown_bound_is_named(new_instance, source, target, owner_of):
     owner = owner_of(source)
     owner.execute(f"{ROOT}; {LOW}; {REST}; INSERT INTO t VALUES (1)")

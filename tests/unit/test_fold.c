@@ -60,9 +60,25 @@ static void insert(struct trial *trial, const struct value *after) {
     overwrite(row, after);
 }
 
+static void check_summaries(const struct trial *trial, const struct net_change *changes,
+                            size_t count) {
+    for (const struct net_change *change = changes; change < changes + count; change++) {
+        const struct value *image = change->after != NULL ? change->after : change->before;
+        bool whole = true;
+        for (size_t i = 0; change->after != NULL && i < WIDTH; i++)
+            whole &= value_is_known(image[i]);
+        assert_int_equal(change->whole, whole);
+        assert_int_equal(change->size, image_size(trial->fold.table, image));
+        assert_true(change == changes || change[-1].order <= change->order);
+    }
+}
+
 /* As one statement would, the updates all find their rows before any is changed. */
 static void flush(struct trial *trial) {
     struct net_changes net = fold_take(&trial->fold, &trial->arena);
+    check_summaries(trial, net.deletes, net.delete_count);
+    check_summaries(trial, net.updates, net.update_count);
+    check_summaries(trial, net.inserts, net.insert_count);
     for (size_t i = 0; i < net.delete_count; i++)
         find_old(trial, net.deletes[i].before)->present = false;
     struct row *updated[ROWS];

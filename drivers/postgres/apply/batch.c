@@ -9,6 +9,8 @@
 /* A change larger than this is not worth another copy. */
 #define FOLD_SIZE_LIMIT (4 * MIB)
 #define SHARE_SIZE (4 * MIB)
+/* A batch of one table gets a change for each so many bytes of its limit: 16,384 by default. */
+#define BYTES_PER_CHANGE (2 * KIB)
 /* Each further batch and session costs the target a statement or a look-up for every table. */
 #define SHARE_PER_TABLE (64 * KIB)
 
@@ -198,7 +200,7 @@ static bool flush_truncates(struct batch *batch, struct error *error) {
     return true;
 }
 
-static void count_change(struct batch *batch, const struct record *change) {
+static void count_change(struct batch *batch, const struct record *change, size_t size) {
     const struct table *table = change->table;
     while (batch->count_count <= table->number)
         ARRAY_PUSH(batch->counts, batch->count_count) = (struct count){0};
@@ -209,22 +211,17 @@ static void count_change(struct batch *batch, const struct record *change) {
         ARRAY_PUSH(batch->counted, batch->counted_count) = table->number;
     count->listed = true;
     count->changes[record_counter(change)]++;
-    count->changes[TABLE_BYTES] += record_size(change);
+    count->changes[TABLE_BYTES] += size;
     count->changes[TABLE_TRANSACTIONS] += count->last_transaction <= batch->transactions;
     count->last_transaction = batch->transactions + 1;
     batch->rows++;
-}
-
-static bool is_large(const struct record *change) {
-    return record_size(change) > FOLD_SIZE_LIMIT;
 }
 
 static bool may_fold(const struct batch *batch, const struct route *route,
                      const struct record *change, const struct mark *start) {
     struct care *care = &route->destination->care;
     return !batch->job->row_by_row && !route->triggers &&
-           !(care->taken && care_lasts(care, start->trail)) &&
-           !change_alters_fixed(route, change) && !is_large(change);
+           !(care->taken && care_lasts(care, start->trail)) && !change_alters_fixed(route, change);
 }
 
 static bool check_identified(const struct route *route, const struct record *change,
@@ -257,7 +254,8 @@ bool batch_add(struct batch *batch, const struct record *change, const struct ma
     if (route == NULL)
         return false;
     batch_script(batch);
-    count_change(batch, change);
+    size_t size = record_size(change);
+    count_change(batch, change, size);
     batch->scans |= change->kind != RECORD_INSERT && !route->indexed;
     if (route->triggers || change->kind == RECORD_TRUNCATE)
         batch_go_alone(batch);
@@ -281,7 +279,7 @@ bool batch_add(struct batch *batch, const struct record *change, const struct ma
     if (rules != NULL)
         return add_resolved(batch, route, rules, change, start, error);
     struct destination *destination = route->destination;
-    if (may_fold(batch, route, change, start)) {
+    if (size <= FOLD_SIZE_LIMIT && may_fold(batch, route, change, start)) {
         if (destination->folding != route) {
             flush_destination(batch, destination);
             destination->folding = route;
@@ -329,7 +327,7 @@ bool batch_contest(struct batch *batch, const struct record *record, bool *taken
             return route != NULL;
         *taken = true;
         batch_script(batch);
-        count_change(batch, record);
+        count_change(batch, record, 0);
         flush_destination(batch, route->destination);
         contest_add_truncate(&batch->contest, route);
     }
@@ -349,7 +347,9 @@ bool batch_is_empty(const struct batch *batch) {
  * and smaller batches spread more evenly over connections. */
 bool batch_is_full(const struct batch *batch) {
     bool small = batch->width > 1 && batch->counted_count == 1 && !batch->scans;
-    return batch_size(batch) >= apply_batch_limit(batch->job) / (small ? 4 : 1) ||
+    size_t limit = apply_batch_limit(batch->job);
+    return batch_size(batch) >= limit / (small ? 2 : 1) ||
+           (small && batch->rows >= limit / BYTES_PER_CHANGE) ||
            (batch->job->batch_changes > 0 && batch->rows >= batch->job->batch_changes);
 }
 

@@ -1,10 +1,11 @@
 #include "drivers/postgres/apply/commands.h"
 
-#include "drivers/postgres/apply/values.h"
 #include "drivers/postgres/ddl/sequences.h"
 
 /* Prepared statements for single rows beat planning one for a set up to about this many. */
 #define ROWS_ONE_BY_ONE 6
+/* From about this many for each column, the faster form of a join pays for planning it anew. */
+#define ROWS_FOR_PLAN 100
 /* COPY costs two round trips. */
 #define ROWS_FOR_COPY 200
 #define BYTES_PER_SET (3 * MIB)
@@ -33,8 +34,11 @@ static struct statement *find_statement(struct commands *commands, struct route 
 }
 
 static void find_known(const struct route *route, const struct value *after, uint8_t *known) {
-    for (size_t i = 0; i < route->table->column_count; i++)
-        known[i] = after != NULL && value_is_known(after[i]);
+    size_t width = route->table->column_count;
+    if (after == NULL)
+        memset(known, 0, width);
+    for (size_t i = 0; after != NULL && i < width; i++)
+        known[i] = value_is_known(after[i]);
 }
 
 static struct blame blame_fold(const struct route *route) {
@@ -46,40 +50,54 @@ static size_t slice_size(const struct route *route, const struct net_change *cha
                          size_t count) {
     size_t size = 0;
     for (size_t bytes = 0; size < count && bytes < BYTES_PER_SET; size++) {
-        const struct value *image =
-            changes[size].after != NULL ? changes[size].after : changes[size].before;
-        bytes += route->table->column_count * sizeof(uint32_t) + image_size(route->table, image);
+        bytes += route->table->column_count * sizeof(uint32_t) + changes[size].size;
     }
     return size;
+}
+
+static enum statement_binding choose_binding(const struct route *route, enum statement_form form,
+                                             size_t count) {
+    if (route->sandbox != NULL || (form == FORM_COPY && route->before_binary == NULL))
+        return BINDING_TEXTS;
+    size_t columns = form == FORM_UPDATE ? route->table->column_count : route->fold.key_count;
+    bool few = (form == FORM_UPDATE || form == FORM_DELETE) && route->indexed &&
+               count < columns * ROWS_FOR_PLAN;
+    for (size_t i = 0; few && i < route->fold.key_count; i++)
+        few = route->columns[route->fold.key[i]].binary != NULL;
+    return few ? BINDING_FEW : BINDING_BINARY;
+}
+
+static struct command *add_set(struct commands *commands, struct route *route,
+                               enum statement_form form, enum statement_binding binding,
+                               const uint8_t *known, const struct net_change *changes,
+                               size_t count) {
+    struct statement *statement = find_statement(commands, route, form, binding, known);
+    struct command *command = (form == FORM_COPY ? script_add_copy : script_add_set)(
+        commands->script, statement, changes, count);
+    return command != NULL ? command
+                           : add_set(commands, route, form, BINDING_TEXTS, known, changes, count);
 }
 
 /* Changes that all give the same columns. */
 static void add_alike(struct commands *commands, struct route *route, enum statement_form form,
                       const uint8_t *known, const struct net_change *changes, size_t count) {
-    struct script *script = commands->script;
     bool inserts = form == FORM_INSERT;
     bool set = (count > ROWS_ONE_BY_ONE || (!inserts && !route->indexed)) &&
                (!inserts || memchr(known, 1, route->table->column_count) != NULL);
-    if (set && inserts && count >= ROWS_FOR_COPY && route->sandbox == NULL)
+    if (!set) {
+        struct statement *statement = find_statement(commands, route, form, BINDING_ROW, known);
+        for (size_t i = 0; i < count; i++)
+            script_add_row(commands->script, statement, changes[i])->blame = blame_fold(route);
+        return;
+    }
+    if (inserts && count >= ROWS_FOR_COPY && route->sandbox == NULL)
         form = FORM_COPY;
-    enum statement_binding binding = set ? BINDING_TEXTS : BINDING_ROW;
-    if (set && form != FORM_COPY && route->sandbox == NULL &&
-        values_are_integers(route, changes, count))
-        binding = BINDING_INTEGERS;
-    struct statement *statement = find_statement(commands, route, form, binding, known);
-    for (size_t done = 0, size = 1; done < count; done += size) {
+    for (size_t done = 0, size; done < count; done += size) {
         /* Without an index each statement is a scan, so there is only one. */
-        if (set)
-            size =
-                inserts || route->indexed ? slice_size(route, changes + done, count - done) : count;
-        struct command *command;
-        if (form == FORM_COPY)
-            command = script_add_copy(script, statement, changes + done, size);
-        else if (set)
-            command = script_add_set(script, statement, changes + done, size);
-        else
-            command = script_add_row(script, statement, changes[done]);
-        command->blame = blame_fold(route);
+        size = inserts || route->indexed ? slice_size(route, changes + done, count - done) : count;
+        add_set(commands, route, form, choose_binding(route, form, size), known, changes + done,
+                size)
+            ->blame = blame_fold(route);
     }
 }
 
@@ -98,6 +116,8 @@ static void add_changes(struct commands *commands, struct route *route, enum sta
         return;
     find_known(route, changes[0].after, first);
     for (; alike < count; alike++) {
+        if (changes[0].whole && changes[alike].whole)
+            continue;
         find_known(route, changes[alike].after, known);
         if (memcmp(first, known, width) != 0)
             break;

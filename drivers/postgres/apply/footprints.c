@@ -11,6 +11,7 @@
 #define BUCKETS ((size_t)1 << 18)
 #define BUCKET_SIZE 15
 #define TABLES ((size_t)1 << 16)
+#define FETCHED_TOGETHER 32
 #define WAITS 0x8000
 #define TURN_MASK 0x7fff
 
@@ -112,15 +113,29 @@ bool footprints_add_change(struct footprints *footprints, const struct route *ro
     return to == from ? waits : add_row(footprints, from, add_row(footprints, to, waits));
 }
 
+/* Each bucket misses the cache, so several are asked for at once. */
+static void fetch_buckets(struct footprints *footprints, const struct route *route,
+                          const struct net_change *changes, size_t count, uint64_t *hashes) {
+    for (size_t i = 0; i < count; i++) {
+        const struct value *image =
+            changes[i].before != NULL ? changes[i].before : changes[i].after;
+        hashes[i] = hash_row(route, image, image);
+    }
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(&stamps_of(footprints)->buckets[hashes[i] % BUCKETS], 1);
+}
+
 static struct net_change *sift(struct footprints *footprints, const struct route *route,
                                struct net_change *changes, size_t *count, size_t *waiting_count,
                                struct arena *arena) {
     struct net_change *waiting = NULL;
     size_t kept = 0;
+    uint64_t hashes[FETCHED_TOGETHER];
     for (size_t i = 0; i < *count; i++) {
-        const struct value *image =
-            changes[i].before != NULL ? changes[i].before : changes[i].after;
-        bool waits = add_row(footprints, hash_row(route, image, image), false);
+        if (i % FETCHED_TOGETHER == 0)
+            fetch_buckets(footprints, route, changes + i, MIN(*count - i, FETCHED_TOGETHER),
+                          hashes);
+        bool waits = add_row(footprints, hashes[i % FETCHED_TOGETHER], false);
         if (waits && waiting == NULL)
             waiting = arena_take(arena, (*count - i) * sizeof *waiting);
         if (waits)

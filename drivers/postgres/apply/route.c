@@ -115,11 +115,37 @@ static struct route_column read_column(struct arena *arena, const PGresult *rows
         .written = !result_flag(rows, row, "generated"),
         .sequence = (Oid)result_number(rows, row, "sequence"),
         .domain = result_flag(rows, row, "domain"),
-        .integer = result_flag(rows, row, "is_integer"),
+        .binary = binary_type_of((Oid)result_number(rows, row, "base")),
         .fixed = result_flag(rows, row, "fixed"),
         .comparable = result_flag(rows, row, "comparable"),
         .indexed = result_flag(rows, row, "leads_index") && result_flag(rows, row, "attnotnull"),
     };
+}
+
+static bool pays_in_binary(const struct route *route) {
+    bool costly = false;
+    for (size_t i = 0; i < route->table->column_count; i++) {
+        if (route->columns[i].binary == NULL)
+            return false;
+        costly |= route->columns[i].binary->costly;
+    }
+    return costly;
+}
+
+/* COPY in binary names no types, so it would misread a column whose type has been altered. */
+static const char *guard_types(struct arena *arena, const struct route *route) {
+    AUTO_BUFFER body = {0};
+    sql_put(&body, "BEGIN IF false");
+    for (size_t i = 0; i < route->table->column_count; i++)
+        sql_put(&body, " OR pg_typeof((NULL::%s).%I) <> %L::regtype", route->name,
+                route->table->columns[i].name, route->columns[i].full_type);
+    sql_put(&body,
+            " THEN RAISE serialization_failure USING MESSAGE ="
+            " 'a column of ' || %L || ' has been given another type'; END IF; END",
+            route->name);
+    AUTO_FREE char *sql =
+        sql_make("LOCK ONLY %s IN ROW EXCLUSIVE MODE; DO %L;", route->name, buffer_text(&body));
+    return arena_text(arena, sql);
 }
 
 /* The source's key; or, where the whole old row comes along, any key that the target enforces. */
@@ -195,6 +221,7 @@ static struct route *make_route(struct routes *routes, struct connection *connec
     route->columns = arena_zeroed(arena, table->column_count, sizeof *route->columns);
     for (size_t i = 0; i < table->column_count; i++)
         route->columns[i] = read_column(arena, rows, matches[i]);
+    route->before_binary = pays_in_binary(route) ? guard_types(arena, route) : NULL;
     route->own_columns = list_own_columns(arena, rows, matches, table->column_count);
     choose_key(route, arena, rows, matches);
     route->whole_rows = table->full_before && route->fold.key_count > 0 &&

@@ -3,6 +3,7 @@
 
 #include "dataplane/flow/fold.h"
 #include "dataplane/trail/catalog.h"
+#include "drivers/postgres/apply/binary.h"
 #include "drivers/postgres/apply/care.h"
 #include "drivers/postgres/connection.h"
 
@@ -11,11 +12,11 @@ struct route_column {
     /* Values are cast to the type without its length, precision or domain, so that assigning them
      * checks those limits where a cast would cut them short. */
     const char *base_type, *full_type;
-    const char *equality; /* the schema of its = operator */
-    Oid sequence;         /* that hands out its default, or 0 */
-    bool written;         /* false if the target generates it */
+    const char *equality;             /* the schema of its = operator */
+    const struct binary_type *binary; /* of the base type, or NULL */
+    Oid sequence;                     /* that hands out its default, or 0 */
+    bool written;                     /* false if the target generates it */
     bool domain, key;
-    bool integer;    /* smallint, integer or bigint */
     bool fixed;      /* GENERATED ALWAYS AS IDENTITY, which no UPDATE may set */
     bool comparable; /* has a hashable = that holds for all values of equal text */
     bool indexed;    /* is never NULL, and leads an index */
@@ -30,10 +31,11 @@ struct destination {
 struct route {
     const struct table *table; /* under the target's name */
     struct destination *destination;
-    const char *name;        /* quoted */
-    const char *relation;    /* the same, with ONLY unless it is partitioned */
-    const char *own_columns; /* those that only the target has, quoted, each with a comma */
-    const char *sandbox;     /* the function that its statements go through, or NULL */
+    const char *name;          /* quoted */
+    const char *relation;      /* the same, with ONLY unless it is partitioned */
+    const char *own_columns;   /* those that only the target has, quoted, each with a comma */
+    const char *sandbox;       /* the function that its statements go through, or NULL */
+    const char *before_binary; /* SQL to precede a COPY in binary; NULL if that does not pay */
     struct route_column *columns;
     bool indexed;    /* an index finds a row by the fold's key */
     bool sole_key;   /* the fold has a key, and nothing else ties one row to another */

@@ -19,8 +19,8 @@ static void append(struct script *script, struct command *command) {
     script->last = command;
 }
 
-static struct command *add_command(struct script *script, struct statement *statement, size_t count,
-                                   int64_t rows) {
+static struct command *make_command(struct script *script, struct statement *statement,
+                                    size_t count, int64_t rows) {
     struct command *command = arena_take(&script->arena, sizeof *command);
     *command = (struct command){
         .statement = statement,
@@ -29,9 +29,18 @@ static struct command *add_command(struct script *script, struct statement *stat
         .rows = rows,
         .early = script->early,
     };
-    append(script, command);
-    script->applied_rows += (uint64_t)MAX(rows, 0);
     return command;
+}
+
+static struct command *enter(struct script *script, struct command *command) {
+    append(script, command);
+    script->applied_rows += (uint64_t)MAX(command->rows, 0);
+    return command;
+}
+
+static struct command *add_command(struct script *script, struct statement *statement, size_t count,
+                                   int64_t rows) {
+    return enter(script, make_command(script, statement, count, rows));
 }
 
 static void bind(struct script *script, struct command *command, struct value value) {
@@ -39,11 +48,6 @@ static void bind(struct script *script, struct command *command, struct value va
     command->values[command->count] =
         null ? NULL : arena_copy(&script->arena, value.text, value.size);
     command->sizes[command->count++] = null ? 0 : (int)value.size;
-}
-
-static void bind_scratch(struct script *script, struct command *command) {
-    bind(script, command, value_of((const char *)script->scratch.data, script->scratch.size));
-    script->scratch.size = 0;
 }
 
 struct command *script_add(struct script *script, struct statement *statement,
@@ -91,19 +95,15 @@ struct command *script_add_row(struct script *script, struct statement *statemen
     return command;
 }
 
-static void bind_array(struct script *script, struct command *command, struct parameter parameter,
-                       const struct net_change *changes, size_t count) {
-    values_put_array(&script->scratch, parameter, changes, count);
-    bind_scratch(script, command);
-}
-
 struct command *script_add_set(struct script *script, struct statement *statement,
                                const struct net_change *changes, size_t count) {
     struct command *command =
-        add_command(script, statement, statement->parameter_count, (int64_t)count);
-    for (size_t i = 0; i < statement->parameter_count; i++)
-        bind_array(script, command, statement->parameters[i], changes, count);
-    return command;
+        make_command(script, statement, statement->parameter_count, (int64_t)count);
+    command->count = (int)statement->parameter_count;
+    if (!values_make_arrays(&script->arena, statement->parameters, statement->parameter_count,
+                            changes, count, command->values, command->sizes))
+        return NULL;
+    return enter(script, command);
 }
 
 struct command *script_add_scan(struct script *script, struct statement *statement,
@@ -112,18 +112,26 @@ struct command *script_add_scan(struct script *script, struct statement *stateme
         add_command(script, statement, 2 + statement->parameter_count, (int64_t)count);
     bind(script, command, value_of_text(number_text((int64_t)count).text));
     bind(script, command, value_of_text(number_text((int64_t)updates).text));
-    for (size_t i = 0; i < statement->parameter_count; i++) {
-        struct parameter parameter = statement->parameters[i];
-        bind_array(script, command, parameter, changes, parameter.old ? count : updates);
+    for (size_t i = 0; i < statement->parameter_count; i++, command->count++) {
+        const struct parameter *parameter = &statement->parameters[i];
+        values_make_arrays(&script->arena, parameter, 1, changes, parameter->old ? count : updates,
+                           &command->values[command->count], &command->sizes[command->count]);
     }
     return command;
 }
 
 struct command *script_add_copy(struct script *script, struct statement *statement,
                                 const struct net_change *changes, size_t count) {
-    struct command *command = add_command(script, statement, 1, (int64_t)count);
-    command->copies = true;
-    values_put_lines(&script->scratch, statement, changes, count);
-    bind_scratch(script, command);
+    struct buffer *data = &script->scratch;
+    bool binary = statement->parameter_count > 0 && statement->parameters[0].type != NULL;
+    struct command *command = NULL;
+    if (!binary)
+        values_put_lines(data, statement, changes, count);
+    if (!binary || values_put_tuples(data, statement, changes, count)) {
+        command = add_command(script, statement, 1, (int64_t)count);
+        command->copies = true;
+        bind(script, command, value_of((const char *)data->data, data->size));
+    }
+    data->size = 0;
     return command;
 }

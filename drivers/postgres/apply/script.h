@@ -67,7 +67,8 @@ struct command *script_add_prepared(struct script *script, const char *name, con
  * `gate` and the rest. Copies the SQL. */
 void script_take_turn(struct script *script, uint64_t turn, const char *opening, const char *gate);
 
-/* These add a command that must touch each change's row. */
+/* These add a command that must touch each change's row. They add none, and return NULL, if the
+ * statement is for values in binary and one of them has to go as text. */
 struct command *script_add_row(struct script *script, struct statement *statement,
                                struct net_change change);
 struct command *script_add_set(struct script *script, struct statement *statement,

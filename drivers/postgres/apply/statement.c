@@ -9,7 +9,7 @@
 struct draft {
     const struct route *route;
     const uint8_t *known;
-    bool set, integers;
+    bool set, binary, copies, few;
     size_t first_number; /* of the parameters */
     struct buffer sql;
     struct parameter *parameters;
@@ -28,10 +28,12 @@ static bool is_given(const struct draft *draft, size_t column) {
 }
 
 static size_t add_parameter(struct draft *draft, size_t column, bool old) {
+    const struct binary_type *type = draft->binary ? draft->route->columns[column].binary : NULL;
+    /* The server would hold all of an array's documents at once, in their parsed form. */
+    if (type != NULL && !draft->copies && strcmp(type->name, "jsonb") == 0)
+        type = NULL;
     ARRAY_PUSH(draft->parameters, draft->count) =
-        (struct parameter){.column = (uint16_t)column,
-                           .old = old,
-                           .integer = draft->integers && draft->route->columns[column].integer};
+        (struct parameter){.type = type, .column = (uint16_t)column, .old = old};
     return draft->first_number + draft->count - 1;
 }
 
@@ -40,12 +42,15 @@ static void put_value(struct draft *draft, size_t column, bool old) {
             add_parameter(draft, column, old), draft->route->columns[column].base_type);
 }
 
-/* A domain over an enum has no = of its own. */
+/* A domain over an enum has no = of its own. With ANY, which costs a little for each row, the
+ * planner has no use for the order of an index, and so can only look rows up in it. */
 static void put_match(struct draft *draft, size_t column, bool old) {
     const struct route_column *target = &draft->route->columns[column];
     sql_put(&draft->sql, "t.%I%s%s OPERATOR(%s.=) ", name_of(draft, column),
             target->domain ? "::" : "", target->domain ? target->base_type : "", target->equality);
+    sql_put(&draft->sql, draft->few && target->key ? "ANY (ARRAY[" : "");
     put_value(draft, column, old);
+    sql_put(&draft->sql, draft->few && target->key ? "])" : "");
 }
 
 static void put_key_match(struct draft *draft) {
@@ -81,9 +86,10 @@ static void write_insert(struct draft *draft) {
 }
 
 static void write_copy(struct draft *draft) {
-    sql_put(&draft->sql, "COPY %s", draft->route->name);
+    sql_put(&draft->sql, "%sCOPY %s", draft->binary ? draft->route->before_binary : "",
+            draft->route->name);
     put_column_list(draft);
-    sql_put(&draft->sql, " FROM STDIN");
+    sql_put(&draft->sql, draft->binary ? " FROM STDIN (FORMAT binary)" : " FROM STDIN");
     EACH_COLUMN (column, draft) {
         if (is_given(draft, column))
             add_parameter(draft, column, false);
@@ -242,7 +248,8 @@ static void put_arrays(struct buffer *out, const struct draft *draft, bool old, 
         if (all || draft->parameters[i].old == old) {
             sql_separate(out, &first, ", ");
             sql_put(out, "unnest($%u::%s[]) AS c%u", draft->first_number + i,
-                    draft->parameters[i].integer ? "bigint" : "text", draft->first_number + i);
+                    draft->parameters[i].type != NULL ? draft->parameters[i].type->name : "text",
+                    draft->first_number + i);
         }
     }
 }
@@ -325,12 +332,15 @@ struct statement *statement_for(struct routes *routes, struct route *route,
     struct draft draft = {.route = route,
                           .known = known,
                           .set = binding != BINDING_ROW,
-                          .integers = binding == BINDING_INTEGERS,
+                          .binary = binding == BINDING_BINARY || binding == BINDING_FEW,
+                          .few = binding == BINDING_FEW,
+
+                          .copies = form == FORM_COPY,
                           .first_number = form == FORM_SCAN ? 3 : 1};
     statement = write_statement(arena, &draft, form);
     if (keep)
         map_put(&route->statements, arena_copy(arena, shape, size), size, statement);
-    if (keep && (!draft.set || form == FORM_INSERT))
+    if (keep && (!draft.set || draft.few || form == FORM_INSERT))
         text_format(statement->name, sizeof statement->name, "s%p", (void *)statement);
     return statement;
 }

@@ -17,15 +17,17 @@ enum statement_form {
 };
 
 enum statement_binding {
-    BINDING_ROW,      /* text, for one row */
-    BINDING_TEXTS,    /* arrays of text */
-    BINDING_INTEGERS, /* the same, but integer columns as bigint, which the server need not parse */
+    BINDING_ROW,    /* text, for one row */
+    BINDING_TEXTS,  /* arrays of text, or COPY's lines */
+    BINDING_BINARY, /* the same in the types of binary.h, which the server need not parse */
+    BINDING_FEW,    /* the same, for updates or deletes so few that planning would weigh */
     BINDING_COUNT,
 };
 
 struct parameter {
+    const struct binary_type *type; /* NULL for text */
     uint16_t column;
-    bool old, integer;
+    bool old;
 };
 
 struct statement {
@@ -33,7 +35,8 @@ struct statement {
     const struct parameter *parameters; /* of FORM_SCAN: from $3 on */
     size_t parameter_count;
     /* A statement with a name is prepared once. Those that join a set are planned each time,
-     * because a join planned for a small table is ruinous once the table has grown. */
+     * because a join planned for a small table is ruinous once the table has grown; but for
+     * BINDING_FEW, which leaves the planner no choice. */
     char name[24];
 };
 

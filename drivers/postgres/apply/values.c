@@ -1,86 +1,98 @@
 #include "drivers/postgres/apply/values.h"
 
-#define BIGINT_OID 20
-#define BIGINT_DIGITS 19
+#include "dataplane/flow/rows.h"
 
-static bool read_integer(struct value value, int64_t *number) {
-    size_t sign = value.size > 1 && value.text[0] == '-';
-    uint64_t magnitude = 0;
-    bool digits = value.size > 0 && value.size - sign <= BIGINT_DIGITS;
-    for (size_t i = sign; digits && i < value.size; i++) {
-        uint8_t digit = (uint8_t)(value.text[i] - '0');
-        digits = digit <= 9;
-        magnitude = magnitude * 10 + digit;
+static const struct binary_type *type_of(struct parameter parameter) {
+    return parameter.type != NULL ? parameter.type : binary_text();
+}
+
+/* Rows are read whole, twice, since going through them for each column would miss the cache. */
+bool values_make_arrays(struct arena *arena, const struct parameter *parameters, size_t width,
+                        const struct net_change *changes, size_t count, const char **arrays,
+                        int *sizes) {
+    AUTO_FREE struct array {
+        const struct binary_type *type;
+        size_t size;
+        uint8_t *at;
+    } *made = memory_zeroed(width, sizeof *made);
+    for (size_t row = 0; row < count; row++)
+        for (size_t i = 0; i < width; i++)
+            made[i].size += value_for(parameters[i], &changes[row]).size;
+    for (size_t i = 0; i < width; i++) {
+        const struct binary_type *type = made[i].type = type_of(parameters[i]);
+        /* Dimensions, flags, type, size and first index. */
+        uint32_t header[] = {1, 0, type->oid, (uint32_t)count, 1};
+        made[i].at =
+            arena_take(arena, sizeof header + made[i].size + count * binary_overhead(type));
+        arrays[i] = (const char *)made[i].at;
+        for (size_t word = 0; word < COUNT_OF(header); word++)
+            made[i].at = binary_put_number(made[i].at, header[word], sizeof *header);
     }
-    *number = (int64_t)(sign ? -magnitude : magnitude);
-    return digits && magnitude <= INT64_MAX;
-}
-
-static bool image_has_integers(const struct route *route, const struct value *image) {
-    int64_t number;
-    for (size_t i = 0; image != NULL && i < route->table->column_count; i++)
-        if (route->columns[i].integer && image[i].kind == VALUE_TEXT &&
-            !read_integer(image[i], &number))
-            return false;
-    return true;
-}
-
-bool values_are_integers(const struct route *route, const struct net_change *changes,
-                         size_t count) {
-    for (const struct net_change *change = changes; change < changes + count; change++)
-        if (!image_has_integers(route, change->after) ||
-            (change->before != change->after && !image_has_integers(route, change->before)))
-            return false;
-    return true;
-}
-
-void values_put_array(struct buffer *out, struct parameter parameter,
-                      const struct net_change *changes, size_t count) {
-    /* Dimensions, flags, type, size and first index. */
-    uint32_t header[] = {1, 0, parameter.integer ? BIGINT_OID : TEXT_OID, (uint32_t)count, 1};
-    for (size_t i = 0; i < COUNT_OF(header); i++)
-        buffer_put_big(out, header[i], 4);
-    for (size_t i = 0; i < count; i++) {
-        struct value value = value_for(parameter, &changes[i]);
-        int64_t number;
-        if (value.kind != VALUE_TEXT) {
-            buffer_put_big(out, UINT32_MAX, 4);
-        } else if (parameter.integer && read_integer(value, &number)) {
-            buffer_put_big(out, sizeof number, 4);
-            buffer_put_big(out, (uint64_t)number, sizeof number);
-        } else {
-            buffer_put_big(out, value.size, 4);
-            buffer_append(out, value.text, value.size);
+    for (size_t row = 0; row < count; row++) {
+        struct net_change change = changes[row];
+        for (size_t i = 0; i < width; i++) {
+            made[i].at = binary_put(made[i].at, made[i].type, value_for(parameters[i], &change));
+            if (made[i].at == NULL)
+                return false;
         }
     }
-}
-
-/* Ends the field with a tab. */
-static void put_field(struct buffer *out, struct value value) {
-    static const uint8_t escapes[256] = {['\\'] = '\\', ['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r'};
-    if (value.kind != VALUE_TEXT) {
-        buffer_put_text(out, "\\N\t");
-        return;
-    }
-    uint8_t *at = buffer_reserve(out, 2 * (size_t)value.size + 1);
-    for (size_t i = 0; i < value.size; i++) {
-        uint8_t byte = (uint8_t)value.text[i];
-        if (__builtin_expect(escapes[byte] != 0, false)) {
-            *at++ = '\\';
-            byte = escapes[byte];
-        }
-        *at++ = byte;
-    }
-    *at++ = '\t';
-    out->size = (size_t)(at - out->data);
+    for (size_t i = 0; i < width; i++)
+        sizes[i] = (int)((const char *)made[i].at - arrays[i]);
+    return true;
 }
 
 void values_put_lines(struct buffer *out, const struct statement *statement,
                       const struct net_change *changes, size_t count) {
+    size_t width = statement->parameter_count;
+    /* Parameters are in the order of their columns. */
+    bool gaps = width > 0 && statement->parameters[width - 1].column >= width;
+    AUTO_FREE struct value *picked = memory_zeroed(width, sizeof *picked);
     for (size_t row = 0; row < count; row++) {
-        for (size_t i = 0; i < statement->parameter_count; i++)
-            put_field(out, value_for(statement->parameters[i], &changes[row]));
-        out->size -= statement->parameter_count > 0;
-        buffer_put_byte(out, '\n');
+        for (size_t i = 0; gaps && i < width; i++)
+            picked[i] = value_for(statement->parameters[i], &changes[row]);
+        rows_write(out, gaps ? picked : changes[row].after, width);
     }
+}
+
+static void open_tuples(struct buffer *out) {
+    buffer_append(out, COPY_SIGNATURE, sizeof COPY_SIGNATURE);
+    buffer_put_big(out, 0, COPY_HEADER_SIZE - sizeof COPY_SIGNATURE);
+}
+
+static bool put_tuple(struct buffer *out, const struct parameter *parameters, size_t width,
+                      const struct value *row) {
+    size_t room = 2;
+    for (size_t i = 0; i < width; i++)
+        room += row[parameters[i].column].size + binary_overhead(parameters[i].type);
+    uint8_t *at = binary_put_number(buffer_reserve(out, room), width, 2);
+    for (size_t i = 0; i < width; i++)
+        if ((at = binary_put(at, parameters[i].type, row[parameters[i].column])) == NULL)
+            return false;
+    out->size = (size_t)(at - out->data);
+    return true;
+}
+
+static bool close_tuples(struct buffer *out) {
+    buffer_put_big(out, UINT16_MAX, 2);
+    return true;
+}
+
+bool values_put_tuples(struct buffer *out, const struct statement *statement,
+                       const struct net_change *changes, size_t count) {
+    open_tuples(out);
+    for (size_t row = 0; row < count; row++)
+        if (!put_tuple(out, statement->parameters, statement->parameter_count, changes[row].after))
+            return false;
+    return close_tuples(out);
+}
+
+bool values_convert_lines(struct buffer *out, const struct parameter *parameters, size_t width,
+                          struct scan lines) {
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct value *row = arena_zeroed(&arena, width, sizeof *row);
+    open_tuples(out);
+    while (scan_left(&lines) > 0)
+        if (!rows_read(&lines, &arena, row, width) || !put_tuple(out, parameters, width, row))
+            return false;
+    return close_tuples(out);
 }

@@ -1,4 +1,5 @@
-/* The values of many changes, in the forms in which the server takes them. */
+/* The values of many changes, in the forms in which the server takes them. What is in binary
+ * fails for a value that binary.h leaves to the server. */
 #pragma once
 
 #include "drivers/postgres/apply/statement.h"
@@ -7,12 +8,18 @@ static inline struct value value_for(struct parameter parameter, const struct ne
     return (parameter.old ? change->before : change->after)[parameter.column];
 }
 
-/* Whether all that the changes have for the route's integer columns is plain digits that fit a
- * bigint. An expression may give other spellings, which only the server can judge. */
-bool values_are_integers(const struct route *route, const struct net_change *changes, size_t count);
-/* One parameter of each change, as a binary array, which needs no escaping and no parsing. */
-void values_put_array(struct buffer *out, struct parameter parameter,
-                      const struct net_change *changes, size_t count);
+/* An array in the arena for each of `width` parameters, with an element per change. Arrays of text
+ * need no escaping, and never fail. */
+bool values_make_arrays(struct arena *arena, const struct parameter *parameters, size_t width,
+                        const struct net_change *changes, size_t count, const char **arrays,
+                        int *sizes);
 /* A line of COPY text for each change. */
 void values_put_lines(struct buffer *out, const struct statement *statement,
                       const struct net_change *changes, size_t count);
+
+/* All the data of a COPY in binary. */
+bool values_put_tuples(struct buffer *out, const struct statement *statement,
+                       const struct net_change *changes, size_t count);
+/* The same from lines of COPY text, which hold a value for each of `width` parameters. */
+bool values_convert_lines(struct buffer *out, const struct parameter *parameters, size_t width,
+                          struct scan lines);

@@ -5,7 +5,6 @@
 #include "drivers/postgres/capture/tables.h"
 
 /* Microseconds from 1970 to PostgreSQL's epoch. */
-#define POSTGRES_EPOCH INT64_C(946684800000000)
 
 struct pgoutput_options {
     const struct endpoint *source;

@@ -21,9 +21,6 @@
 /* The walsender pays for each message, and a piece for each byte. They meet at about this size. */
 #define LONG_MESSAGE 400
 
-#define COPY_SIGNATURE "PGCOPY\n\377\r\n"
-#define COPY_HEADER_SIZE 19
-
 static void take_notice(void *context, const PGresult *notice) {
     struct stream *stream = context;
     const char *function = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
@@ -104,11 +101,13 @@ static bool plan_piece(struct stream *stream, uint64_t from, uint64_t *end, stru
         return slot != NULL;
     uint64_t left = lsn_parse(result_text(slot, 0, "flushed")) - from;
     uint64_t reread = from - lsn_parse(result_text(slot, 0, "restart_lsn"));
-    uint64_t size = MIN(MAX(2 * reread, MAX(left / 8, PIECE_LEAST)), PIECE_MOST);
+    uint64_t size =
+        MIN(MAX(4 * MAX(reread, stream->piece_size), MAX(left / 16, PIECE_LEAST)), PIECE_MOST);
     if (stream->widens)
         size = MIN(left, PIECE_WIDE);
     else if (left < size + size / 3)
         size = left;
+    stream->piece_size = size;
     stream->may_widen = !stream->widens && size < left;
     if (lsn_parse(result_text(slot, 0, "confirmed_flush_lsn")) == from && left >= PIECE_LEAST &&
         reread <= REREAD_MOST)

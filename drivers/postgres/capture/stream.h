@@ -17,6 +17,7 @@ struct stream {
     bool reply_wanted; /* the server asked for a report */
     int64_t reported_at;
     uint64_t reported;
+    uint64_t piece_size; /* of the last one, in WAL */
     size_t piece_messages, piece_bytes;
     bool may_widen; /* the last piece was of the usual size, and left some WAL */
     bool widens;    /* the next one is wide */

@@ -61,6 +61,11 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
            AND NOT EXISTS (SELECT FROM strait.bounds WHERE relation = c.oid)), '0/0', '0')
 $$;
 
+CREATE FUNCTION strait.bounded_tables() RETURNS SETOF oid
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT relation FROM strait.bounds
+$$;
+
 -- How a table stood for a change, if that is not how it stands now. The change's transaction
 -- follows `after`, and has got as far as the number `reached`.
 CREATE FUNCTION strait.former_bound(target oid, after pg_lsn, own xid, reached bigint)

@@ -34,7 +34,7 @@ static const char removal[] =
     "    strait.definition, strait.take, strait.touched, strait.fills, strait.publish, strait.tell,"
     "    strait.tell_drops, strait.follow, strait.release, strait.restore, strait.note_caller, strait.on_event,"
     "    strait.borrows, strait.try_publish, strait.rewatch, strait.tell_applied, strait.tell_redefined,"
-    "    strait.close_off,"
+    "    strait.close_off, strait.bounded_tables,"
     "    strait.record_bounds, strait.follow_bounds, strait.tend_bounds, strait.former_bound, strait.publish_events;"
     "  DROP TYPE strait.command;"
     "  DROP SEQUENCE strait.outer_commands, strait.inner_commands;"
@@ -144,7 +144,8 @@ static const char grants[] =
     "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA strait TO %I;\n"
     "REVOKE ALL ON strait.events, strait.awaited, strait.bounds FROM %I;\n"
     "GRANT EXECUTE ON FUNCTION strait.publish_events, strait.tend_bounds, strait.former_bound,\n"
-    "    strait.watch, strait.publish_versions, strait.drop_stamper, strait.resend TO %I;\n"
+    "    strait.bounded_tables, strait.watch, strait.publish_versions, strait.drop_stamper,\n"
+    "    strait.resend TO %I;\n"
     "COMMIT;\n";
 
 /* The last grant is for a transaction of its own, and does nothing if the first has failed. */

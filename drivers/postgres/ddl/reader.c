@@ -1,8 +1,8 @@
 #include "drivers/postgres/ddl/reader.h"
 
 #include "dataplane/trail/note.h"
-#include "drivers/postgres/ddl/bounds.h"
 #include "drivers/postgres/ddl/follower.h"
+#include "drivers/postgres/ddl/glance.h"
 #include "drivers/postgres/ddl/lexer.h"
 #include "drivers/postgres/lsn.h"
 #include "drivers/postgres/peers/precedence.h"
@@ -32,6 +32,7 @@ struct ddl_reader {
     struct loader *loader;
     struct owner_name owner;
     struct bounds_place place;
+    struct glance glance;
     bool asked; /* whether the source records bounds */
 
     struct buffer query;
@@ -55,6 +56,7 @@ struct ddl_reader *ddl_reader_new(const struct capture_job *job, struct connecti
 void ddl_reader_free(struct ddl_reader *reader) {
     if (reader == NULL)
         return;
+    glance_free(&reader->glance);
     buffer_free(&reader->query);
     arena_free(&reader->arena);
     free(reader);
@@ -72,9 +74,8 @@ bool ddl_reader_complete(struct ddl_reader *reader, struct arena *arena, Oid oid
     reader->asked = reader->asked || follower_is_served(catalog, reader->job->source,
                                                         &reader->place.recorded, error);
     reader->place.after = lsn_of(outlet_position(reader->job->outlet));
-    return reader->asked &&
-           source_table_complete(catalog, arena, oid, columns, count, table, error) &&
-           bounds_recall(catalog, &reader->place, arena, oid, table, error);
+    return reader->asked && glance_complete(&reader->glance, catalog, &reader->place, arena, oid,
+                                            columns, count, table, error);
 }
 
 static struct table names_of(const struct ddl_reader *reader) {

@@ -209,6 +209,7 @@ static bool take_rows(struct intake *intake, const struct load *load, const stru
     struct chunk chunk = {.label = label,
                           .sql = sql,
                           .rows = rows,
+                          .route = load->staged ? NULL : route,
                           .transaction = start->trail,
                           .part = intake->chunk_part};
     return rows->row_count == 0 || lanes_copy(lanes_of(intake), &chunk, error);

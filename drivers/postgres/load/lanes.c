@@ -1,6 +1,7 @@
 #include "drivers/postgres/load/lanes.h"
 
 #include "dataplane/base/crash.h"
+#include "drivers/postgres/apply/values.h"
 #include "drivers/postgres/load/agenda.h"
 #include "drivers/postgres/load/indexing.h"
 #include "drivers/postgres/sql.h"
@@ -16,6 +17,9 @@ struct work {
     char *claim; /* NULL unless it is a chunk */
     struct buffer rows;
     size_t row_count;
+    /* Both NULL unless the rows are worth sending in binary. */
+    char *binary_sql;
+    struct parameter *columns;
     bool shared; /* other lanes may be building the table's indexes too */
     void *tag;   /* NULL unless it finishes the table */
 };
@@ -42,18 +46,28 @@ static void free_work(struct work *work) {
         free(work->label);
         free(work->sql);
         free(work->claim);
+        free(work->binary_sql);
+        free(work->columns);
         buffer_free(&work->rows);
         free(work);
         work = next;
     }
 }
 
+static bool copy_rows(struct connection *connection, const struct work *work, struct error *error) {
+    AUTO_BUFFER tuples = {0};
+    bool binary = work->columns != NULL &&
+                  values_convert_lines(&tuples, work->columns, work->table->column_count,
+                                       scan_over(work->rows.data, work->rows.size));
+    const struct buffer *data = binary ? &tuples : &work->rows;
+    return connection_copy_in(connection, binary ? work->binary_sql : work->sql, data->data,
+                              data->size, work->row_count, error);
+}
+
 static bool copy_chunk(struct connection *connection, const struct work *work,
                        struct error *error) {
     AUTO_RESULT *claimed = connection_query(connection, error, work->claim);
-    if (claimed == NULL ||
-        (PQntuples(claimed) > 0 && !connection_copy_in(connection, work->sql, work->rows.data,
-                                                       work->rows.size, work->row_count, error)))
+    if (claimed == NULL || (PQntuples(claimed) > 0 && !copy_rows(connection, work, error)))
         return false;
     crash_point("load-before-chunk-commit");
     return connection_run(connection, error, "COMMIT");
@@ -61,7 +75,6 @@ static bool copy_chunk(struct connection *connection, const struct work *work,
 
 static bool do_work(struct lanes *lanes, struct connection **connection, const struct work *work,
                     struct error *error) {
-
     if (*connection == NULL)
         *connection = target_connect_helper(lanes->job->target, lanes->halt, error);
     if (*connection == NULL || !connection_set_encoding(*connection, work->table->encoding, error))
@@ -189,6 +202,14 @@ static void give(struct lanes *lanes, struct work *work) {
     pthread_mutex_unlock(&lanes->lock);
 }
 
+static void offer_binary(struct work *work, const struct route *route) {
+    work->binary_sql = memory_printf("%s%s (FORMAT binary)", route->before_binary, work->sql);
+    work->columns = memory_zeroed(route->table->column_count, sizeof *work->columns);
+    for (size_t i = 0; i < route->table->column_count; i++)
+        work->columns[i] =
+            (struct parameter){.type = route->columns[i].binary, .column = (uint16_t)i};
+}
+
 bool lanes_copy(struct lanes *lanes, const struct chunk *chunk, struct error *error) {
     if (!wait_for(lanes, &lanes->chunks, 2 * parallelism(lanes), error))
         return false;
@@ -204,6 +225,8 @@ bool lanes_copy(struct lanes *lanes, const struct chunk *chunk, struct error *er
                           (size_t)chunk->part),
         .row_count = chunk->rows->row_count,
     };
+    if (chunk->route != NULL && chunk->route->before_binary != NULL)
+        offer_binary(work, chunk->route);
     buffer_append(&work->rows, chunk->rows->text, chunk->rows->size);
     give(lanes, work);
     return true;

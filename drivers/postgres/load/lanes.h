@@ -4,12 +4,14 @@
 
 #include "drivers/apply.h"
 #include "drivers/postgres/apply/ledger.h"
+#include "drivers/postgres/apply/route.h"
 
 struct lanes;
 
 struct chunk {
     const char *label, *sql; /* the table's name for messages, and its COPY statement */
     const struct record *rows;
+    const struct route *route; /* NULL if the rows go to a staging table */
     /* Its name in strait.chunks, by which a chunk that comes again is skipped. */
     struct trail_position transaction;
     uint32_t part;
