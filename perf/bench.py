@@ -12,7 +12,7 @@ from typing import Callable, Collection
 import psycopg
 
 from perf import chart, report
-from perf.contenders import PEERS, STRAIT_LINKS, Entry, strait_beside, strait_entry
+from perf.contenders import PEERS, STRAIT_LINKS, Entry, strait_beside
 from perf.measure import Figures, run_once, say
 from perf.workloads import WORKLOADS, Workload
 from tests.rig.system import ROOT, CommandError, run_program
@@ -66,7 +66,7 @@ def main() -> int:
     arguments = parse_arguments()
     entries = [entry for name in arguments.peers for entry in PEERS[name]()]
     beside = strait_beside(entries) if "replicate" in arguments.links else []
-    entries += [strait_entry(STRAIT_LINKS[name]) for name in arguments.links] + beside
+    entries += [STRAIT_LINKS[name] for name in arguments.links] + beside
     whole = {"machine": report.machine(), "runs": arguments.runs, "scale": arguments.scale,
              "rows": [], "failed": []}
     arguments.output.mkdir(parents=True, exist_ok=True)

@@ -107,6 +107,10 @@ class Strait(Contender):
         return sum(path.stat().st_size for path in self.instance.sender.path.glob("dirdat/lt0*"))
 
 
+class Halves(Strait):
+    """`replicate`, whose Replicat is held back until the Extract has finished."""
+
+
 class Native(Contender):
     def _subscribe(self, options: str) -> None:
         publish(self.source, "native")
@@ -204,6 +208,11 @@ def strait_entry(link: str) -> Entry:
         can_do=lambda work: link != "af_packet" or (namespaces_allowed() and not work.round_trip))
 
 
+HALVES = Entry("strait, slower half",
+               lambda source, target, folder, trip: Halves(source, target, folder, trip, "none"),
+               is_peer=False, can_do=lambda work: work.kind == "backlog")
+
+
 def strait_beside(peers: list[Entry]) -> list[Entry]:
     """`replicate` on each further PostgreSQL that a peer runs on."""
     return [replace(strait_entry("none"), name=f"strait on {major_version(each)}",
@@ -223,7 +232,8 @@ def native_entries(folders: list[Path]) -> list[Entry]:
     return [Entry(f"native {major_version(each)}", Native, Servers(each)) for each in folders]
 
 
-STRAIT_LINKS = {"replicate" if link == "none" else link: link for link in LINKS}
+STRAIT_LINKS = {**{"replicate" if link == "none" else link: strait_entry(link) for link in LINKS},
+                "halves": HALVES}
 
 PEERS: dict[str, Callable[[], list[Entry]]] = {
     "native": lambda: native_entries(installations()[:1]),

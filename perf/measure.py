@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Iterator
 
 from perf import probe
-from perf.contenders import Contender, Entry, publish
+from perf.contenders import PATIENCE, Contender, Entry, Halves, publish
 from perf.workloads import Workload, scaled
 from tests.rig import pgbench
 from tests.rig.compare import row_differences
 from tests.rig.postgres import Database, Server
 from tests.rig.system import CommandError
+from tests.rig.waiting import wait_until
 
 Figures = dict[str, float]
 
@@ -54,6 +55,26 @@ def catch_up(contender: Contender, figures: Figures) -> None:
             probe.await_mark(target, mark, contender.check)
 
 
+def catch_up_in_halves(contender: Contender, figures: Figures) -> None:
+    """Times capture and apply one after the other, so that neither takes CPU from the other."""
+    captured = """SELECT FROM pg_replication_slots
+                WHERE active AND starts_with(slot_name, 'strait') AND confirmed_flush_lsn >= %s"""
+    with contender.source.connect() as source, contender.target.connect() as target:
+        mark = probe.put_mark(source)
+        end = contender.source.value("SELECT pg_current_wal_lsn()")
+        with metered(contender, figures):
+            started = time.monotonic()
+            with target.transaction():
+                target.execute("LOCK strait.checkpoints")
+                contender.resume()
+                wait_until(lambda: source.execute(captured, [end]).fetchall(), "the Extract",
+                           PATIENCE, interval=0.01)
+            figures["capture_seconds"] = time.monotonic() - started
+            probe.await_mark(target, mark, contender.check)
+    figures["apply_seconds"] = figures["seconds"] - figures["capture_seconds"]
+    figures["seconds"] = max(figures["capture_seconds"], figures["apply_seconds"])
+
+
 def make_backlog(workload: Workload, source: Database, size: int) -> int:
     """Returns the bytes that pgoutput makes of it; counted only for pgbench, since that is slow."""
     assert workload.backlog is not None
@@ -71,7 +92,7 @@ def make_backlog(workload: Workload, source: Database, size: int) -> int:
 def measure_backlog(contender: Contender, stream_bytes: int) -> Figures:
     figures: Figures = {}
     before = contender.trail_bytes()
-    catch_up(contender, figures)
+    (catch_up_in_halves if isinstance(contender, Halves) else catch_up)(contender, figures)
     after = contender.trail_bytes()
     if stream_bytes and before is not None and after is not None:
         figures["trail_ratio"] = stream_bytes / (after - before)
