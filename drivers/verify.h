@@ -23,6 +23,8 @@ struct verify_job {
     "not compared" /* the target is not meant to be a copy, or never at rest                       \
                     */
 #define VERDICT_FAILED "failed"
+/* The state of the error with which a target that keeps no tables answers a comparison. */
+#define STATE_NO_TABLES "SD002"
 
 /* The Replicat's part: the sessions that comparisons keep open between their requests. */
 struct verify_desk;

@@ -53,8 +53,15 @@ static bool compare_all(struct home *home, struct verify_job job, json_t *verdic
     for (size_t i = 0; i < readers.count; i++) {
         struct stretch stretch = {.home = home, .reader = &readers.items[i]};
         size_t first = json_array_size(verdicts);
-        if (!verify_stretch(&stretch, job, verdicts, error))
-            return false;
+        if (!verify_stretch(&stretch, job, verdicts, error)) {
+            if (strcmp(error->state, STATE_NO_TABLES) != 0)
+                return false;
+            json_array_append_new(verdicts,
+                                  json_pack("{s:s,s:s,s:s+,s:i,s:[],s:[],s:b}", "table", "*.*",
+                                            "verdict", VERDICT_SKIPPED, "reason",
+                                            stretch.reader->name, " writes to files", "rows", 0,
+                                            "key", "differences", "complete", true));
+        }
         for (size_t at = first; at < json_array_size(verdicts); at++)
             json_object_set_new(json_array_get(verdicts, at), "group",
                                 json_string(stretch.reader->name));
@@ -164,9 +171,9 @@ static bool run_verify(const struct arguments *arguments, struct error *error) {
     if (blind)
         return error_refuse(error, "compare them with queries of your own",
                             "none of the tables could be compared");
-    return equal ||
-           error_refuse(error, different > 0 && !job.repair ? "run `strait verify --repair`" : "",
-                        "%s", "");
+    const char *remedy =
+        blueprint_is_both_ways(home) ? "run `strait reload TABLE`" : "run `strait verify --repair`";
+    return equal || error_refuse(error, different > 0 && !job.repair ? remedy : "", "%s", "");
 }
 
 const struct verb verb_verify = {

@@ -10,6 +10,7 @@
 #include "drivers/jsonl/envelope.h"
 #include "drivers/jsonl/jsonl.h"
 #include "drivers/jsonl/state.h"
+#include "drivers/verify.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -314,6 +315,7 @@ static json_t *answer(UNUSED const struct endpoint *target, json_t *request, str
     if (strcmp(request_name(request), "target.check") == 0)
         return json_object();
     error_set(error, ERROR_FAILED, "a jsonl target does not answer \"%s\"", request_name(request));
+    text_format(error->state, sizeof error->state, STATE_NO_TABLES);
     return NULL;
 }
 

@@ -57,3 +57,11 @@ def test_each_row_is_written_once_through_a_load_and_crashes(writer, source, fol
     assert history == source.value("SELECT count(*) FROM pgbench_history")
     assert len(list((folder / "out").glob("*.jsonl"))) > 1
     assert not list((folder / "out").glob(".load-*"))
+
+
+def test_verify_names_the_group_that_it_cannot_compare(writer, source):
+    source.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    writer.start().wait()
+    result = writer.sender.run("verify", check=False)
+    assert "*.*: not compared: RSTRAIT writes to files" in result.stdout
+    assert "none of the tables could be compared" in result.stderr
