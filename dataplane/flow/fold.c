@@ -10,6 +10,7 @@ struct fold_row {
     struct fold_row *twin;      /* keyless: another row with the same image */
     const struct value *before; /* the row as the target has it; NULL if it has none */
     struct value *after;        /* NULL if the row is gone */
+    uint64_t changed_at;
 };
 
 /* The values of a row, after what is known of them all, which spares going through them again. */
@@ -72,6 +73,7 @@ static struct fold_row *add_row(struct fold *fold, struct arena *arena) {
     *(fold->last != NULL ? &fold->last->next : &fold->first) = row;
     fold->last = row;
     fold->row_count++;
+    row->changed_at = ++fold->clock;
     return row;
 }
 
@@ -164,6 +166,7 @@ static bool add_keyed(struct fold *fold, struct arena *arena, const struct recor
     } else if (stays) {
         merge_new(fold, arena, row->after, change);
     }
+    row->changed_at = ++fold->clock;
     if (stays)
         return true;
 
@@ -247,7 +250,9 @@ struct net_changes fold_take(struct fold *fold, struct arena *arena) {
                                     .after = row->after,
                                     .size = image->size,
                                     .whole = row->after == NULL || image->whole};
-        if (row->before != NULL && fold->key_count > 0)
+        if (fold->by_time)
+            change.order = row->changed_at;
+        else if (row->before != NULL && fold->key_count > 0)
             change.order = order_of(fold, row->before);
         if (row->before != NULL && row->after != NULL)
             net.updates[net.update_count++] = change;
@@ -258,6 +263,7 @@ struct net_changes fold_take(struct fold *fold, struct arena *arena) {
     }
     net.deletes = sort(arena, net.deletes, net.delete_count);
     net.updates = sort(arena, net.updates, net.update_count);
+    net.inserts = sort(arena, net.inserts, net.insert_count);
     fold_free(fold);
     return net;
 }

@@ -10,7 +10,7 @@ struct net_change {
     const struct value *before; /* NULL for an insert */
     const struct value *after;  /* NULL for a delete; an update's may hold VALUE_UNCHANGED */
     /* The rest are set by fold_take. */
-    uint64_t order; /* sorts roughly as the first key column does */
+    uint64_t order; /* sorts roughly as the first key column does, unless by_time */
     uint32_t size;  /* of the texts in `after`, or else in `before` */
     bool whole;     /* `after` gives every column, or is NULL */
 };
@@ -20,16 +20,18 @@ struct net_changes {
     size_t delete_count, update_count, insert_count;
 };
 
-/* Set the first five members and zero the rest. */
+/* Set the first six members and zero the rest. */
 struct fold {
     const struct table *table;
     const uint16_t *key; /* columns whose values no two rows share; none if rows may be equal */
     size_t key_count;
     bool may_rekey;     /* a key change may become a delete and an insert */
+    bool by_time;       /* `order` is that of each row's last change, for inserts too */
     bool keeps_inserts; /* an insert and a later delete do not cancel */
 
     struct fold_row *first, *last;
     size_t row_count;
+    uint64_t clock;
     struct fold_row *last_indexed;
     struct map rows;
     struct buffer scratch;

@@ -227,6 +227,18 @@ PREPARATION(prepare_range) {
     return PREPARED_WRONG;
 }
 
+/* Leaves out what equal values of the type may differ in. */
+static struct datum plain_spelling(struct datum value) {
+    bool fraction = value.type == COLUMN_DECIMAL && memchr(value.text, '.', value.size) != NULL;
+    while (value.size > 0 && (fraction || value.padded) &&
+           value.text[value.size - 1] == (fraction ? '0' : ' '))
+        value.size--;
+    value.size -= fraction && value.text[value.size - 1] == '.';
+    if (value.type == COLUMN_FLOAT && value.size == 2 && memcmp(value.text, "-0", 2) == 0)
+        return datum_of("0", 1, COLUMN_FLOAT);
+    return value;
+}
+
 /* The hash never changes, since Replicats that share a table may be of different versions. */
 FUNCTION(run_range) {
     uint64_t hash = 0;
@@ -234,6 +246,8 @@ FUNCTION(run_range) {
         struct datum value = argument(evaluation, call, i);
         if (value.kind > DATUM_NULL)
             return value;
+        if (value.kind == DATUM_VALUE)
+            value = plain_spelling(value);
         hash = XXH64(value.text, value.size, hash + value.kind);
     }
     uint64_t shares = (uint64_t)constant_integer(&call->arguments[1]);

@@ -49,7 +49,7 @@ static bool check_ties(struct share_target target, struct arena *arena,
             error_refuse(
                 error,
                 "Use one Replicat with APPLY_PARALLELISM, or give @RANGE only columns that "
-                "every unique index of the table has.",
+                "every unique index of the table has, and whose equal values are spelt alike.",
                 "%s: @RANGE cannot split %s.%s, since the shares could collide in its index %s",
                 mapping->rule->place, described->schema, described->name, buffer_text(&index)));
 }

@@ -8,6 +8,7 @@
 #include <libpq-fe.h>
 
 #define APPLICATION_NAME "strait"
+/* Microseconds from 1970 to PostgreSQL's epoch. */
 #define POSTGRES_EPOCH INT64_C(946684800000000)
 /* How the data of a COPY in binary start: this with its NUL, and then zeros. */
 #define COPY_SIGNATURE "PGCOPY\n\377\r\n"

@@ -151,6 +151,35 @@ def test_a_column_that_is_altered_on_the_target_is_not_misread(source, target, i
     assert target.rows("SELECT count(*) FROM t WHERE amount = id") == [(1000,)]
 
 
+def test_a_load_needs_no_right_to_the_schema_of_a_type(new_instance, source, target, owner_of):
+    source.execute("CREATE TABLE t (amount numeric); INSERT INTO t VALUES (1.5)")
+    owner = owner_of(target)
+    target.execute("""CREATE SCHEMA types; CREATE DOMAIN types.amount AS numeric;
+                      CREATE TABLE t (amount types.amount); ALTER TABLE t OWNER TO keeper""")
+    new_instance(source, owner).start().wait()
+    assert target.column("SELECT amount::text FROM t") == ["1.5"]
+
+
+def rows_read_for(instance, updates):
+    instance.stop()
+    counts = """SELECT n_tup_upd, seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables
+                WHERE relname = 't'"""
+    wait_until(lambda: instance.target.rows(counts)[0][0] == updates, "the target's statistics")
+    return instance.target.rows(counts)[0][1]
+
+
+def test_a_small_set_looks_up_all_columns_of_its_key(source, target, instance):
+    source.execute("""CREATE TABLE t (shop int, id int, turn int, PRIMARY KEY (shop, id))
+                          WITH (autovacuum_enabled = off);
+                      INSERT INTO t SELECT g, 1, 0 FROM generate_series(1, 5000) g""")
+    instance.start().wait()
+    for statement in ("INSERT INTO t SELECT 0, g, 0 FROM generate_series(1, 2000) g",
+                      "UPDATE t SET turn = 1 WHERE shop = 0 AND id <= 100"):
+        source.execute(statement)
+        instance.wait()
+    assert rows_read_for(instance, 100) < 20000
+
+
 def test_a_join_prepared_for_a_tiny_table_goes_by_index_once_it_has_grown(source, target, instance):
     source.execute("""CREATE TABLE t (id int PRIMARY KEY, turn int) WITH (autovacuum_enabled = off);
                       INSERT INTO t VALUES (1, 0)""")
@@ -161,8 +190,4 @@ def test_a_join_prepared_for_a_tiny_table_goes_by_index_once_it_has_grown(source
                       "UPDATE t SET turn = 2 WHERE id <= 8"):
         source.execute(statement)
         instance.wait()
-    instance.stop()
-    counts = """SELECT n_tup_upd, seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables
-                WHERE relname = 't'"""
-    wait_until(lambda: target.rows(counts)[0][0] == 16, "the target's statistics")
-    assert target.rows(counts)[0][1] < 1000
+    assert rows_read_for(instance, 16) < 1000

@@ -229,6 +229,34 @@ def test_a_filter_takes_the_rows_of_a_table_made_from_a_query(pipeline, target):
     assert target.column("SELECT n FROM made ORDER BY n") == [4, 6]
 
 
+@pytest.mark.parametrize("ours, key, theirs", [
+    ("numeric", "g / 3.0", "numeric(10, 2)"), ("numeric", "g / 3.0", "cents"),
+    ("timestamp", "timestamp '2020-01-01' + g * interval '1.3 s'", "timestamp(0)"),
+    ("char(8)", "g", "varchar(6)")])
+def test_a_key_is_found_as_the_target_has_stored_it(pipeline, source, target, ours, key, theirs):
+    source.execute(f"CREATE TABLE t (id {ours} PRIMARY KEY, n int, turn int)")
+    target.execute(f"""CREATE DOMAIN cents AS numeric(10, 2);
+                       CREATE TABLE t (id {theirs} PRIMARY KEY, n int, turn int)""")
+    pipeline.start().wait()
+    pipeline.apply(f"INSERT INTO t SELECT {key}, g, 0 FROM generate_series(1, 1000) g")
+    for count in 2, 20, 400:
+        pipeline.apply(f"""UPDATE t SET turn = turn + 1 WHERE n <= {count};
+                           DELETE FROM t WHERE n > 1000 - {count}""")
+    query = "SELECT n, turn FROM t ORDER BY n"
+    assert target.rows(query) == source.rows(query)
+
+
+def test_a_null_in_keycols_finds_its_row(pipeline, source, target):
+    pipeline.create("CREATE TABLE t (a int, b int, turn int, UNIQUE (a, b))")
+    pipeline.start("MAP public.t, TARGET public.t, KEYCOLS (a, b);").wait()
+    for statement in (
+            "INSERT INTO t SELECT g, nullif(g % 2, 0), 0 FROM generate_series(1, 40) g",
+            "UPDATE t SET turn = 1; DELETE FROM t WHERE a > 20",
+            "UPDATE t SET b = CASE WHEN b IS NULL THEN 7 END; UPDATE t SET turn = a"):
+        pipeline.apply(statement)
+        assert target.rows("TABLE t ORDER BY a") == source.rows("TABLE t ORDER BY a")
+
+
 def test_integers_arrive_however_they_are_spelt(pipeline, source, target):
     plain = ["0", "-1", "007", "9223372036854775807", "-9223372036854775807", None, "42"]
     odd = ["+5", " 6 ", "-9223372036854775808", "00000000000000000000001", "1", "2", "3"]

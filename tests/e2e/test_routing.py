@@ -102,6 +102,20 @@ def test_ranges_split_a_table_whose_keys_change(shell, source, target):
     assert all(shell.group(f"R{i}")["counters"]["rows"] > 500 for i in (1, 2, 3))
 
 
+def test_a_key_that_is_spelt_anew_stays_in_its_share(shell, source, target):
+    for database in source, target:
+        database.execute("CREATE TABLE t (n numeric, f float8, c bpchar, PRIMARY KEY (n, f, c))")
+    start(shell, source, target, shares(2), switch="")
+    source.execute("INSERT INTO t SELECT g * 5, 0, 'a' FROM generate_series(1, 20) g")
+    shell.home.wait()
+    with hold_group(shell.home, "R1"):
+        source.execute("UPDATE t SET n = n * 1.0, f = '-0', c = 'a  '")
+        wait_until(lambda: target.rows("SELECT FROM t WHERE scale(n) = 1"), "the other share")
+    shell.home.wait()
+    query = "SELECT t::text FROM t ORDER BY n"
+    assert target.rows(query) == source.rows(query)
+
+
 def test_ranges_take_over_from_a_replicat_at_its_position(shell, source, target):
     """A value that is stored out of line is not in the new row of an update that leaves it."""
     for database in source, target:
@@ -184,13 +198,15 @@ def test_what_shares_cannot_keep_right_is_refused_at_the_start(shell, source, ta
         database.execute("""CREATE TABLE users (shop int, id int, mail text, PRIMARY KEY (shop, id),
                 CONSTRAINT one_mail UNIQUE (shop, mail));
             CREATE TABLE stays (id int PRIMARY KEY, nights int4range,
-                CONSTRAINT no_overlap EXCLUDE USING gist (nights WITH &&))""")
+                CONSTRAINT no_overlap EXCLUDE USING gist (nights WITH &&));
+            CREATE TABLE spans (id interval PRIMARY KEY)""")
     start(shell, source, target, {"r1": "MAP public.*, TARGET public.*;"}, switch="DDL")
     users = "MAP public.users, TARGET public.users, FILTER (@RANGE (1, 2, shop))"
     shell("STOP r1")
     for lines, refusal in [
             ("MAP public.users, FILTER (@RANGE (1, 2));", "collide in its index public.one_mail"),
             ("MAP public.stays, FILTER (@RANGE (1, 2));", "collide in its index public.no_overlap"),
+            ("MAP public.spans, FILTER (@RANGE (1, 2));", "collide in its index public.spans_pkey"),
             (f"{users};", "the Extract captures DDL, which every share of public.users would run"),
             ("MAP public.users, FILTER (ON INSERT, @RANGE (1, 2, shop));", "at a TRUNCATE of"),
             (f"DDL EXCLUDE ALL\n{users};\nMAP public.users, FILTER (di = 1);", "has no column di")]:

@@ -7,6 +7,7 @@ import pytest
 
 from tests.rig.compare import assert_equal
 from tests.rig.faults import hold_group
+from tests.rig.pipeline import await_capture
 from tests.rig.shell import Shell
 from tests.rig.waiting import wait_until
 
@@ -168,6 +169,24 @@ def test_of_two_spellings_of_a_key_the_later_stays(both_ways, source, target):
     on(target, "TRUNCATE {t}")
     instance.wait()
     assert_equal(source, target)
+
+
+def test_the_last_change_counts_however_it_spells_the_key(both_ways, source, target):
+    source.execute("CREATE TABLE t (id numeric PRIMARY KEY, v text)")
+    instance = both_ways()
+    shell = Shell(instance.sender)
+    shell("STOP REPLICAT RSTRAIT")
+    source.execute("INSERT INTO t VALUES (1.0, 'A'), (2.0, 'A'), (3.0, 'A')")
+    target.execute("INSERT INTO t VALUES (1.00, 'B'), (2.00, 'B'), (3.00, 'B')")
+    wait_until(lambda: source.value("SELECT bool_and(v = 'B') FROM t"), "the later rows to win")
+    source.execute("""DELETE FROM t WHERE id IN (1, 3); UPDATE t SET v = 'last';
+                      INSERT INTO t VALUES (3.0, 'again')""")
+    await_capture(source)
+    shell("START REPLICAT RSTRAIT")
+    instance.wait()
+    for peer in source, target:
+        assert peer.rows("SELECT id::text, v FROM t ORDER BY t.id") == [
+            ("2.00", "last"), ("3.0", "again")]
 
 
 def test_two_spellings_of_a_generated_key_stop_the_replicats(new_peers, pair_on_18):

@@ -221,7 +221,9 @@ static bool may_fold(const struct batch *batch, const struct route *route,
                      const struct record *change, const struct mark *start) {
     struct care *care = &route->destination->care;
     return !batch->job->row_by_row && !route->triggers &&
-           !(care->taken && care_lasts(care, start->trail)) && !change_alters_fixed(route, change);
+           !(care->taken && care_lasts(care, start->trail)) &&
+           !change_alters_fixed(route, change) &&
+           (change->kind == RECORD_INSERT || !route_has_null_key(route, change_old_image(change)));
 }
 
 static bool check_identified(const struct route *route, const struct record *change,
@@ -283,8 +285,8 @@ bool batch_add(struct batch *batch, const struct record *change, const struct ma
         if (destination->folding != route) {
             flush_destination(batch, destination);
             destination->folding = route;
-            route->fold.keeps_inserts =
-                batch->job->expects_collisions || commands_contest(&batch->commands, route);
+            route->fold.by_time = commands_contest(&batch->commands, route);
+            route->fold.keeps_inserts = batch->job->expects_collisions || route->fold.by_time;
             ARRAY_PUSH(batch->folding, batch->folding_count) = route;
         }
         if (fold_add(&route->fold, &batch->arena, change))

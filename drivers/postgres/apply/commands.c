@@ -59,11 +59,11 @@ static enum statement_binding choose_binding(const struct route *route, enum sta
                                              size_t count) {
     if (route->sandbox != NULL || (form == FORM_COPY && route->before_binary == NULL))
         return BINDING_TEXTS;
-    size_t columns = form == FORM_UPDATE ? route->table->column_count : route->fold.key_count;
-    bool few = (form == FORM_UPDATE || form == FORM_DELETE) && route->indexed &&
-               count < columns * ROWS_FOR_PLAN;
-    for (size_t i = 0; few && i < route->fold.key_count; i++)
-        few = route->columns[route->fold.key[i]].binary != NULL;
+    /* With ANY on several columns, PostgreSQL 15 may look up the first alone. */
+    size_t columns = form == FORM_UPDATE ? route->table->column_count : 1;
+    bool few = (form == FORM_UPDATE || form == FORM_DELETE) && count < columns * ROWS_FOR_PLAN &&
+               route->indexed && route->fold.key_count == 1 &&
+               route->columns[route->fold.key[0]].binary != NULL;
     return few ? BINDING_FEW : BINDING_BINARY;
 }
 
@@ -158,9 +158,7 @@ void commands_set_early(struct commands *commands, bool early) {
 
 void commands_add_net(struct commands *commands, struct route *route, struct net_changes net) {
     if (commands_contest(commands, route)) {
-        contest_add_rows(commands->contest, route, net.deletes, net.delete_count, RECORD_DELETE);
-        contest_add_rows(commands->contest, route, net.updates, net.update_count, RECORD_UPDATE);
-        contest_add_rows(commands->contest, route, net.inserts, net.insert_count, RECORD_INSERT);
+        contest_add_rows(commands->contest, route, net);
         return;
     }
     size_t found = net.update_count + net.delete_count;
@@ -244,8 +242,13 @@ static void add_contested(struct commands *commands, const struct route *route,
                           const struct record *change) {
     struct net_change net = {.before = change->before};
     net.after = change->after != NULL ? whole_new_row(commands, change) : NULL;
-    contest_add_rows(commands->contest, route, &net, net.before != NULL, RECORD_DELETE);
-    contest_add_rows(commands->contest, route, &net, net.after != NULL, change->kind);
+    contest_add_rows(commands->contest, route,
+                     (struct net_changes){.deletes = &net,
+                                          .updates = &net,
+                                          .inserts = &net,
+                                          .delete_count = net.before != NULL,
+                                          .update_count = change->kind == RECORD_UPDATE,
+                                          .insert_count = change->kind == RECORD_INSERT});
 }
 
 static struct blame blame_change(struct commands *commands, const struct route *route,

@@ -15,6 +15,32 @@ struct routes {
     struct map destinations; /* by quoted name */
 };
 
+/* A domain over an enum has no = of its own. */
+void route_put_match(struct buffer *sql, const struct route *route, size_t column,
+                     const char *value, enum key_match match) {
+    const struct route_column *target = &route->columns[column];
+    const char *name = route->table->columns[column].name;
+    sql_put(sql, "(t.%I%s%s OPERATOR(%s.=) %s", name, target->domain ? "::" : "",
+            target->domain ? target->base_type : "", target->equality,
+            match == MATCH_ANY ? "ANY (ARRAY[" : "");
+    /* With false, varchar refuses to cut more than blanks, as it does in an assignment. */
+    if (target->fitter[0] != '\0')
+        sql_put(sql, "pg_catalog.%I(%s, %u%s)", target->fitter, value, (size_t)target->modifier,
+                strcmp(target->fitter, "varchar") == 0 ? ", false" : "");
+    else
+        sql_put(sql, "%s", value);
+    if (match == MATCH_OR_NULL && target->nullable)
+        sql_put(sql, " OR t.%I IS NULL AND num_nulls(%s) = 1", name, value);
+    sql_put(sql, match == MATCH_ANY ? "]))" : ")");
+}
+
+bool route_has_null_key(const struct route *route, const struct value *image) {
+    for (size_t i = 0; i < route->fold.key_count; i++)
+        if (image[route->fold.key[i]].kind == VALUE_NULL)
+            return true;
+    return false;
+}
+
 struct routes *routes_new(struct catalog *catalog, bool replica) {
     struct routes *routes = memory_zeroed(1, sizeof *routes);
     routes->catalog = catalog;
@@ -112,6 +138,10 @@ static struct route_column read_column(struct arena *arena, const PGresult *rows
         .base_type = arena_text(arena, result_text(rows, row, "base_type")),
         .full_type = arena_text(arena, result_text(rows, row, "full_type")),
         .equality = equality[0] != '\0' ? arena_text(arena, equality) : "pg_catalog",
+        .fitter = arena_text(arena, result_text(rows, row, "fitter")),
+        .modifier = (int32_t)result_number(rows, row, "modifier"),
+        .type = (Oid)result_number(rows, row, "type"),
+        .nullable = !result_flag(rows, row, "attnotnull"),
         .written = !result_flag(rows, row, "generated"),
         .sequence = (Oid)result_number(rows, row, "sequence"),
         .domain = result_flag(rows, row, "domain"),
@@ -137,8 +167,8 @@ static const char *guard_types(struct arena *arena, const struct route *route) {
     AUTO_BUFFER body = {0};
     sql_put(&body, "BEGIN IF false");
     for (size_t i = 0; i < route->table->column_count; i++)
-        sql_put(&body, " OR pg_typeof((NULL::%s).%I) <> %L::regtype", route->name,
-                route->table->columns[i].name, route->columns[i].full_type);
+        sql_put(&body, " OR pg_typeof((NULL::%s).%I)::oid <> %u::oid", route->name,
+                route->table->columns[i].name, (size_t)route->columns[i].type);
     sql_put(&body,
             " THEN RAISE serialization_failure USING MESSAGE ="
             " 'a column of ' || %L || ' has been given another type'; END IF; END",

@@ -12,11 +12,14 @@ struct route_column {
     /* Values are cast to the type without its length, precision or domain, so that assigning them
      * checks those limits where a cast would cut them short. */
     const char *base_type, *full_type;
-    const char *equality;             /* the schema of its = operator */
+    const char *equality; /* the schema of its = operator */
+    const char *fitter;   /* the function that rounds or trims a value to `modifier`, or "" */
+    int32_t modifier;
+    Oid type;
     const struct binary_type *binary; /* of the base type, or NULL */
     Oid sequence;                     /* that hands out its default, or 0 */
     bool written;                     /* false if the target generates it */
-    bool domain, key;
+    bool domain, key, nullable;
     bool fixed;      /* GENERATED ALWAYS AS IDENTITY, which no UPDATE may set */
     bool comparable; /* has a hashable = that holds for all values of equal text */
     bool indexed;    /* is never NULL, and leads an index */
@@ -44,6 +47,19 @@ struct route {
     struct fold fold;
     struct map statements;
 };
+
+enum key_match {
+    MATCH_EQUAL,
+    MATCH_ANY,     /* the same, in a form that gives the planner no use for an index's order */
+    MATCH_OR_NULL, /* NULL matches NULL too, which is for one row at a time */
+};
+
+/* SQL for whether a column of the row `t` holds what storing `value` would have given it. The
+ * value is SQL of the base type. */
+void route_put_match(struct buffer *sql, const struct route *route, size_t column,
+                     const char *value, enum key_match match);
+/* Whether the image has NULL in a column of the key, as one that KEYCOLS names may. */
+bool route_has_null_key(const struct route *route, const struct value *image);
 
 struct routes;
 

@@ -15,7 +15,7 @@
 #define DOOMED_LIMIT (4 * MIB)
 
 /* Rows that conflict in an index agree in each of its plain columns that it compares for equality.
- */
+ * In the listed types, @RANGE gives equal values one hash. */
 static const char tie_sql[] =
     "WITH given AS (SELECT $1::regclass AS oid)"
     " SELECT i.indexrelid::regclass AS name FROM pg_index i"
@@ -23,6 +23,10 @@ static const char tie_sql[] =
     "   AND (i.indisunique OR i.indisexclusion) AND NOT $2::name[] <@ ARRAY("
     "     SELECT a.attname FROM generate_series(1, i.indnkeyatts) AS place"
     "       JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[place - 1]"
+    "       JOIN pg_opclass k ON k.oid = i.indclass[place - 1]"
+    "        AND k.opcintype = ANY ('{bool,int2,int4,int8,oid,numeric,float4,float8,text,bpchar,name,bytea,"
+    "                uuid,date,time,timestamp,timestamptz,inet,macaddr,anyenum}'::regtype[])"
+    "        AND i.indcollation[place - 1] NOT IN (SELECT oid FROM pg_collation WHERE NOT collisdeterministic)"
     "      WHERE NOT i.indisexclusion OR EXISTS ("
     "        SELECT FROM pg_constraint c JOIN pg_operator o ON o.oid = c.conexclop[place]"
     "         WHERE c.conindid = i.indexrelid AND o.oprname = '='))"
@@ -64,18 +68,19 @@ static void put_query(struct buffer *sql, const struct route *route,
     for (size_t i = 0; i < table->column_count; i++)
         sql_put(sql, "%sCASE num_nulls(%I) WHEN 0 THEN concat(%I) END", i > 0 ? ", " : "",
                 table->columns[i].name, table->columns[i].name);
-    sql_put(sql, "] AS fields FROM %s WHERE true", route->relation);
+    sql_put(sql, "] AS fields FROM %s AS t WHERE true", route->relation);
     for (size_t i = 0; i < table->column_count; i++) {
         if (!table->columns[i].key)
             continue;
         CLEANUP(arena_free) struct arena arena = {0};
         struct value key = handover->key[i];
-        if (key.kind != VALUE_TEXT)
-            sql_put(sql, " AND %I IS NULL", table->columns[i].name);
-        else
-            sql_put(sql, " AND %I OPERATOR(%s.=) %L::%s", table->columns[i].name,
-                    route->columns[i].equality, arena_copy(&arena, key.text, key.size),
-                    route->columns[i].base_type);
+        const char *type = route->columns[i].base_type;
+        AUTO_FREE char *value =
+            key.kind == VALUE_TEXT
+                ? sql_make("%L::%s", arena_copy(&arena, key.text, key.size), type)
+                : sql_make("NULL::%s", type);
+        sql_put(sql, " AND ");
+        route_put_match(sql, route, i, value, MATCH_OR_NULL);
     }
 }
 

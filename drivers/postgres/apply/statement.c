@@ -37,20 +37,22 @@ static size_t add_parameter(struct draft *draft, size_t column, bool old) {
     return draft->first_number + draft->count - 1;
 }
 
-static void put_value(struct draft *draft, size_t column, bool old) {
-    sql_put(&draft->sql, draft->set ? "u.c%u::%s" : "$%u::text::%s",
-            add_parameter(draft, column, old), draft->route->columns[column].base_type);
+static void put_value_in(struct buffer *sql, struct draft *draft, size_t column, bool old) {
+    sql_put(sql, draft->set ? "u.c%u::%s" : "$%u::text::%s", add_parameter(draft, column, old),
+            draft->route->columns[column].base_type);
 }
 
-/* A domain over an enum has no = of its own. With ANY, which costs a little for each row, the
- * planner has no use for the order of an index, and so can only look rows up in it. */
+static void put_value(struct draft *draft, size_t column, bool old) {
+    put_value_in(&draft->sql, draft, column, old);
+}
+
+/* With ANY, which costs a little for each row, the planner can only look rows up in the index. */
 static void put_match(struct draft *draft, size_t column, bool old) {
-    const struct route_column *target = &draft->route->columns[column];
-    sql_put(&draft->sql, "t.%I%s%s OPERATOR(%s.=) ", name_of(draft, column),
-            target->domain ? "::" : "", target->domain ? target->base_type : "", target->equality);
-    sql_put(&draft->sql, draft->few && target->key ? "ANY (ARRAY[" : "");
-    put_value(draft, column, old);
-    sql_put(&draft->sql, draft->few && target->key ? "])" : "");
+    AUTO_BUFFER value = {0};
+    put_value_in(&value, draft, column, old);
+    enum key_match of_set = draft->few && old ? MATCH_ANY : MATCH_EQUAL;
+    route_put_match(&draft->sql, draft->route, column, buffer_text(&value),
+                    draft->set ? of_set : MATCH_OR_NULL);
 }
 
 static void put_key_match(struct draft *draft) {

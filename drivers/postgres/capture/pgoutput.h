@@ -4,8 +4,6 @@
 #include "dataplane/flow/outlet.h"
 #include "drivers/postgres/capture/tables.h"
 
-/* Microseconds from 1970 to PostgreSQL's epoch. */
-
 struct pgoutput_options {
     const struct endpoint *source;
     struct outlet *outlet;

@@ -94,11 +94,10 @@ void contest_add_stamp(struct contest *contest, const struct record *note) {
 }
 
 /* A statement whose parameters are the first `count` columns of a set of changes. */
-static struct statement *set_statement(struct script *script, const char *sql, size_t count,
-                                       bool old) {
+static struct statement *set_statement(struct script *script, const char *sql, size_t count) {
     struct parameter *parameters = arena_take(&script->arena, count * sizeof *parameters);
     for (size_t i = 0; i < count; i++)
-        parameters[i] = (struct parameter){.column = (uint16_t)i, .old = old};
+        parameters[i] = (struct parameter){.column = (uint16_t)i};
     struct statement *statement = arena_take(&script->arena, sizeof *statement);
     *statement = (struct statement){
         .sql = arena_text(&script->arena, sql), .parameters = parameters, .parameter_count = count};
@@ -116,8 +115,8 @@ void contest_flush(struct contest *contest) {
     struct script *script = contest->script;
     if (contest->stamp_count == 0)
         return;
-    script_add_set(script, set_statement(script, sql, COUNT_OF(stamp_tokens), false),
-                   contest->stamps, contest->stamp_count);
+    script_add_set(script, set_statement(script, sql, COUNT_OF(stamp_tokens)), contest->stamps,
+                   contest->stamp_count);
     script->applied_rows -= contest->stamp_count;
     forget_stamps(contest);
 }
@@ -155,22 +154,46 @@ static const struct entrant *enter(struct contest *contest, const struct route *
     return entrant;
 }
 
-void contest_add_rows(struct contest *contest, const struct route *route,
-                      const struct net_change *changes, size_t count, enum record_kind kind) {
-    static const char *const operations[] = {
-        [RECORD_INSERT] = "INSERT", [RECORD_UPDATE] = "UPDATE", [RECORD_DELETE] = "DELETE"};
-    bool gone = kind == RECORD_DELETE;
+/* Takes the earliest of the changes, as its image and then its operation. */
+static struct net_change take_earliest(struct arena *arena, struct net_changes *net, size_t width) {
+    struct queue {
+        struct net_change **changes;
+        size_t *count;
+        const char *operation;
+    } queues[] = {{&net->deletes, &net->delete_count, "DELETE"},
+                  {&net->updates, &net->update_count, "UPDATE"},
+                  {&net->inserts, &net->insert_count, "INSERT"}},
+      *first = queues;
+    for (struct queue *other = queues + 1; other < queues + COUNT_OF(queues); other++)
+        if (*first->count == 0 ||
+            (*other->count > 0 && (*other->changes)->order < (*first->changes)->order))
+            first = other;
+    const struct net_change *change = (*first->changes)++;
+    --*first->count;
+    struct value *image = arena_take(arena, (width + 1) * sizeof *image);
+    memcpy(image, first == queues ? change->before : change->after, width * sizeof *image);
+    image[width] = value_of_text(first->operation);
+    return (struct net_change){.after = image};
+}
+
+void contest_add_rows(struct contest *contest, const struct route *route, struct net_changes net) {
+    size_t count = net.delete_count + net.update_count + net.insert_count;
     if (count == 0)
         return;
     size_t width = route->table->column_count;
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct net_change *changes = arena_take(&arena, count * sizeof *changes);
+    for (size_t i = 0; i < count; i++)
+        changes[i] = take_earliest(&arena, &net, width);
     AUTO_BUFFER sql = {0};
-    sql_put(
-        &sql,
-        "INSERT INTO pg_temp.arrivals (relation, gone, operation, image) SELECT %s, %s, %L, ARRAY[",
-        enter(contest, route)->name, gone ? "true" : "false", operations[kind]);
+    sql_put(&sql,
+            "INSERT INTO pg_temp.arrivals (relation, gone, operation, image)"
+            " SELECT %s, operation = 'DELETE', operation, image"
+            " FROM (SELECT unnest($%u::text[]) AS operation, ARRAY[",
+            enter(contest, route)->name, width + 1);
     for (size_t i = 1; i <= width; i++)
-        sql_put(&sql, "unnest($%u::text[])%s", i, i < width ? ", " : "]");
-    script_add_set(contest->script, set_statement(contest->script, buffer_text(&sql), width, gone),
+        sql_put(&sql, "unnest($%u::text[])%s", i, i < width ? ", " : "] AS image) AS given");
+    script_add_set(contest->script, set_statement(contest->script, buffer_text(&sql), width + 1),
                    changes, count);
 }
 

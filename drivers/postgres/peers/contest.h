@@ -33,9 +33,9 @@ void contest_reset(struct contest *contest);
 /* Adds what a note other than a stamp calls for, before the note itself is acted on. */
 void contest_heed(struct script *script, const struct record *note);
 void contest_add_stamp(struct contest *contest, const struct record *note);
-/* Changes with whole rows. A delete takes their old rows, and the others their new ones. */
-void contest_add_rows(struct contest *contest, const struct route *route,
-                      const struct net_change *changes, size_t count, enum record_kind kind);
+/* Changes with whole rows. A delete takes their old rows, and the others their new ones. They
+ * arrive by their `order`, since the last one counts where keys are spelt in several ways. */
+void contest_add_rows(struct contest *contest, const struct route *route, struct net_changes net);
 void contest_add_truncate(struct contest *contest, const struct route *route);
 /* Moves the waiting stamps into the script. */
 void contest_flush(struct contest *contest);

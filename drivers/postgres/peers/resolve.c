@@ -94,11 +94,9 @@ static void put_difference(struct plan *plan) {
 static void put_key_match(struct plan *plan) {
     for (size_t i = 0; i < plan->route->fold.key_count; i++) {
         size_t column = plan->route->fold.key[i];
-        const struct route_column *target = &plan->route->columns[column];
-        sql_put(&plan->sql, " %s t.%I%s%s OPERATOR(%s.=) u.%s%u", i == 0 ? "WHERE" : "AND",
-                plan->table->columns[column].name, target->domain ? "::" : "",
-                target->domain ? target->base_type : "", target->equality,
-                plan->kind == RECORD_INSERT ? "n" : "o", column);
+        AUTO_FREE char *value = sql_make("u.%s%u", plan->kind == RECORD_INSERT ? "n" : "o", column);
+        sql_put(&plan->sql, i == 0 ? " WHERE " : " AND ");
+        route_put_match(&plan->sql, plan->route, column, value, MATCH_OR_NULL);
     }
 }
 
