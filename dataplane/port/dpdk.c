@@ -142,7 +142,7 @@ static void dpdk_send(struct port *port, const struct address *peer, unsigned la
 
 static void dpdk_wait(struct port *port, struct waiter *waiter, int64_t now) {
     struct dpdk *dpdk = (struct dpdk *)port;
-    int64_t nap = MIN(MAX((now - dpdk->active) / 2, SHORTEST_NAP),
+    int64_t nap = MIN(MAX(now - dpdk->active, SHORTEST_NAP),
                       waiter->longest_nap > 0 ? waiter->longest_nap : USUAL_NAP);
     if (!dpdk->device.up)
         nap = dpdk->device.next_check - now;

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define USUAL_NAP (10 * MILLISECOND)
+#define USUAL_NAP (25 * MILLISECOND)
 
 struct waiter {
     struct pollfd *descriptors;

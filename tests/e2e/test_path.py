@@ -80,7 +80,7 @@ def test_an_idle_path_uses_under_two_percent_of_a_core(new_instance, source, tar
     shares = []
 
     def is_quiet():
-        """CPU time, unlike speed, does not depend on what else the machine is doing."""
+        """CPU time depends far less than speed on what else the machine is doing."""
         used, started = instance.cpu_seconds(), time.monotonic()
         time.sleep(1)
         shares.append((instance.cpu_seconds() - used) / (time.monotonic() - started))
