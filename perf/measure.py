@@ -17,12 +17,9 @@ from tests.rig.waiting import wait_until
 
 Figures = dict[str, float]
 
-# PostgreSQL's defaults, but for a pause of 5 s that may delay a subscription's start.
-SETTINGS = {"wal_retrieve_retry_interval": "50ms"}
-# Those of a killed Replicat's further connections would keep the next Strait to one connection.
-DROP_SPARE_ORIGINS = """
-    SELECT pg_replication_origin_drop(roname) FROM pg_replication_origin
-    WHERE roname ~ '^strait_[^:]*:[1-9]'"""
+# PostgreSQL's defaults, but for a pause of 5 s that may delay a subscription's start, and with room
+# for the replication origins of all the contenders that share a target.
+SETTINGS = {"wal_retrieve_retry_interval": "50ms", "max_replication_slots": "32"}
 
 
 def say(text: str) -> None:
@@ -162,5 +159,4 @@ def run_once(workload: Workload, entries: list[Entry], scale: float) -> dict[str
             say(f"  {name}: {results[name]['seconds']:.2f} s, rows equal")
             if len(results) < len(contenders):  # its upkeep must not slow those after it
                 targets.admin.execute(f"DROP DATABASE {contender.target.name} (FORCE)")
-                targets.admin.execute(DROP_SPARE_ORIGINS)
     return results
