@@ -345,7 +345,7 @@ bool batch_is_empty(const struct batch *batch) {
     return !batch->open;
 }
 
-/* One table's statements gain little from more than a quarter of a batch, unless each is a scan,
+/* One table's statements gain little from more than a part of a batch, unless each is a scan,
  * and smaller batches spread more evenly over connections. */
 bool batch_is_full(const struct batch *batch) {
     bool small = batch->width > 1 && batch->counted_count == 1 && !batch->scans;
