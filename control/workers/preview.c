@@ -39,10 +39,11 @@ static struct catalog *take_tables(const json_t *reply) {
     return tables;
 }
 
-/* A line that does not fit is its own group's to report. */
-static void put_mapped(json_t *reply, const struct selection *selection,
+/* False if a line does not fit, which is its own group's to report. */
+static bool put_mapped(json_t *reply, const struct selection *selection,
                        const struct catalog *tables) {
     AUTO_BUFFER encoded = {0};
+    bool all_fit = true;
     const struct table *table;
     for (size_t number = 0; (table = catalog_table(tables, number)) != NULL; number++) {
         CLEANUP(arena_free) struct arena arena = {0};
@@ -54,10 +55,12 @@ static void put_mapped(json_t *reply, const struct selection *selection,
                 mapping_compile(&planner, rules[i - 1], table, false, &ignored);
             if (mapping != NULL)
                 table_encode(&encoded, mapping->target);
+            all_fit &= mapping != NULL;
         }
         catalog_free(planner.catalog);
     }
     put_tables(reply, &encoded);
+    return all_fit;
 }
 
 struct wish {
@@ -110,13 +113,17 @@ json_t *preview_relay(struct home *home, const char *input, const struct selecti
     for (size_t i = 0; selection != NULL && i < selection->rule_count; i++)
         if (rule_renames(&selection->rules[i]))
             json_object_del(request, "wanted");
-    json_t *reply = home_ask_upstream(home, input, request, 0, error);
-    if (reply != NULL && selection != NULL) {
-        struct catalog *tables = take_tables(reply);
-        put_mapped(reply, selection, tables);
-        catalog_free(tables);
-    }
-    return reply;
+    json_auto_t *reply = home_ask_upstream(home, input, request, 0, error);
+    if (reply == NULL || selection == NULL)
+        return json_incref(reply);
+    struct catalog *tables = take_tables(reply);
+    bool all_fit = put_mapped(reply, selection, tables);
+    catalog_free(tables);
+    /* The pump is about to stop at that line. The reader must ask again once it is mended, or it
+     * would never see that table. */
+    if (!all_fit)
+        error_set(error, ERROR_TRANSIENT, "a line of the pump does not fit its table");
+    return all_fit ? json_incref(reply) : NULL;
 }
 
 static void *ask(void *context) {

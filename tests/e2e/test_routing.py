@@ -55,7 +55,7 @@ def test_each_hop_tries_its_lines_on_what_the_one_before_sends(sites, source, ta
         EXTTRAIL ./dirdat/lt
         TABLE public.notes, COLSEXCEPT (secret);""")
     pump = f"EXTRACT pshop\nRMTHOST 127.0.0.1, MGRPORT {port}\nRMTTRAIL ./dirdat/rt\n"
-    near.parameters("pshop", f"{pump}TABLE public.notes, COLS (n, secret);")
+    near.parameters("pshop", f"{pump}TABLE public.notes, TARGET public.memos, COLS (n, secret);")
     far.parameters("rshop", f"""REPLICAT rshop
         TARGETDB '{target.uri}'
         MAP public.memos, TARGET public.memos, COLMAP (n = n, body = @STRUP (body));""")
@@ -66,7 +66,7 @@ def test_each_hop_tries_its_lines_on_what_the_one_before_sends(sites, source, ta
         ADD EXTRACT pshop, EXTTRAILSOURCE ./dirdat/lt
         ADD RMTTRAIL ./dirdat/rt, EXTRACT pshop
         START ER *""")
-    near.await_event("pshop.prm:4:30: public.notes has no column secret")
+    near.await_event("pshop.prm:4:51: public.notes has no column secret")
     near.await_state("PSHOP", "ABENDED")
     near.parameters("pshop", f"{pump}TABLE public.notes, TARGET public.memos, COLS (n);")
     near("START pshop")
