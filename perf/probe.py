@@ -4,33 +4,44 @@ import time
 from collections import deque
 from typing import Callable
 
+from psycopg import pq
+
 from perf.contenders import PATIENCE
 from tests.rig.postgres import Connection, Database
+from tests.rig.system import CommandError
 from tests.rig.waiting import wait_until
 
 TABLE = "CREATE TABLE bench_marks (id int PRIMARY KEY)"
+NEXT_MARK = "INSERT INTO bench_marks SELECT coalesce(max(id), 0) + 1 FROM bench_marks RETURNING id"
+NEWEST_MARK = "SELECT max(id) FROM bench_marks"
 MARK_INTERVAL = 0.01
 SHORTEST_POLL = 0.0002
 
 
-def _number(connection: Connection, query: str) -> int:
-    return int(connection.execute(query).fetchall()[0][0])
+def _prepare(connection: Connection, query: str) -> Callable[[], int]:
+    """Goes straight to libpq, since polling takes its CPU from what it measures."""
+    pg = connection.pgconn
+    pg.prepare(b"", query.encode())
 
+    def ask() -> int:
+        result = pg.exec_prepared(b"", None)
+        if result.status != pq.ExecStatus.TUPLES_OK:
+            raise CommandError(result.error_message.decode())
+        return int(result.get_value(0, 0) or 0)
 
-def _newest(connection: Connection) -> int:
-    return _number(connection, "SELECT coalesce(max(id), 0) FROM bench_marks")
+    return ask
 
 
 def put_mark(source: Connection) -> int:
-    return _number(source,
-                   "INSERT INTO bench_marks SELECT coalesce(max(id), 0) + 1 FROM bench_marks "
-                   "RETURNING id")
+    return _prepare(source, NEXT_MARK)()
 
 
 def await_mark(target: Connection, mark: int, check: Callable[[], None]) -> None:
+    newest = _prepare(target, NEWEST_MARK)
+
     def arrived() -> bool:
         check()
-        return _newest(target) >= mark
+        return newest() >= mark
 
     wait_until(arrived, "the last transaction to arrive", PATIENCE, interval=0.01)
 
@@ -46,14 +57,15 @@ def sample_lag(source: Database, target: Database, seconds: float,
     waiting: deque[tuple[int, float]] = deque()
     lags = []
     with source.connect() as writer, target.connect() as reader:
+        next_mark, newest_mark = _prepare(writer, NEXT_MARK), _prepare(reader, NEWEST_MARK)
         due = time.monotonic()
         end = due + seconds
         while waiting or due < end:
             check()
             if due < end and time.monotonic() >= due:
-                waiting.append((put_mark(writer), time.monotonic()))
+                waiting.append((next_mark(), time.monotonic()))
                 due += MARK_INTERVAL
-            newest = _newest(reader)
+            newest = newest_mark()
             now = time.monotonic()
             while waiting and waiting[0][0] <= newest:
                 lags.append((now - waiting.popleft()[1]) * 1000)
