@@ -42,6 +42,7 @@ static const struct template replicat_template = {
 struct side {
     const char *alias, *group, *connection;
     struct buffer description; /* empty if it could not be reached */
+    struct error failure;      /* why not */
     bool moved;                /* it is not at the address that it last had */
 };
 
@@ -110,15 +111,30 @@ static bool is_stored(struct home *home, const char *alias, const char *connecti
            stored.database != NULL && strcmp(stored.database, connection) == 0;
 }
 
+static void *probe(void *context) {
+    struct side *side = context;
+    if (side->connection != NULL)
+        driver_for(side->connection)->probe(side->connection, &side->description, &side->failure);
+    return NULL;
+}
+
+static void probe_all(struct builder *builder) {
+    pthread_t threads[COUNT_OF(builder->sides)];
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        threads[i] = thread_start(probe, &builder->sides[i]);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_join(threads[i], NULL);
+}
+
 /* After the first start, a database that is down is waited for. */
-static bool probe(struct builder *builder, struct side *side, struct error *error) {
+static bool check_reached(struct builder *builder, struct side *side, struct error *error) {
     AUTO_FREE char *setting = memory_printf("%s.database", side->group);
     AUTO_FREE char *known = NULL;
     if (!registry_setting(builder->home, setting, &known, error))
         return false;
-    if (!driver_for(side->connection)->probe(side->connection, &side->description, error)) {
+    if (side->description.size == 0) {
         bool same = is_stored(builder->home, side->alias, side->connection);
-        side->description.size = 0;
+        *error = side->failure;
         return (builder->established && same && error->code == ERROR_TRANSIENT) ||
                error_wrap(error, "%s", side->alias);
     }
@@ -331,7 +347,10 @@ static bool build(struct builder *builder, struct error *error) {
     struct home *home = builder->home;
     struct side *source = &builder->sides[0];
     bool other_role = false, moved = false;
-    if (!check_role(builder, &other_role, error) || !for_each_side(builder, probe, error) ||
+    if (!check_role(builder, &other_role, error))
+        return false;
+    probe_all(builder);
+    if (!for_each_side(builder, check_reached, error) ||
         (source->connection != NULL && !settle_tables(builder, error)))
         return false;
     if (!for_each_side(builder, check_distinct, error) ||
