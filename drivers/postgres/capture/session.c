@@ -9,6 +9,7 @@
 #include "drivers/postgres/capture/stream.h"
 #include "drivers/postgres/ddl/follower.h"
 #include "drivers/postgres/ddl/reader.h"
+#include "drivers/postgres/horizon.h"
 #include "drivers/postgres/lsn.h"
 #include "drivers/postgres/peers/origin.h"
 #include "drivers/postgres/verify/desk.h"
@@ -29,10 +30,9 @@ struct capture {
     struct point *point;
     struct verify_desk *desk;
     int64_t sealed_at, asked_at;
-    uint64_t sealed;  /* the position of the last heartbeat */
-    uint32_t unseen;  /* the open transaction, until the catalog is known to show it */
-    uint32_t horizon; /* all transactions before it had ended at `horizon_at` */
-    int64_t horizon_at;
+    uint64_t sealed; /* the position of the last heartbeat */
+    uint32_t unseen; /* the open transaction, until the catalog is known to show it */
+    struct horizon horizon;
 };
 
 static bool pulse(void *context, struct error *error) {
@@ -42,25 +42,20 @@ static bool pulse(void *context, struct error *error) {
     return outlet_poll(capture->job.outlet, error) && stream_report(&capture->stream, false, error);
 }
 
-/* Xids wrap around, so an old horizon tells nothing. */
-static bool is_behind_horizon(const struct capture *capture, uint32_t xid) {
-    return clock_steady() - capture->horizon_at < SECOND && (int32_t)(xid - capture->horizon) < 0;
-}
-
 /* A commit is decoded before other sessions see it, and long before while it waits for a
  * synchronous standby. Until then the catalog lacks what it made, such as a partition's root. */
 static bool await_visibility(struct capture *capture, struct error *error) {
-    while (capture->unseen != 0 && !is_behind_horizon(capture, capture->unseen)) {
+    while (capture->unseen != 0 && !horizon_has_passed(capture->horizon, capture->unseen)) {
         AUTO_RESULT *now = connection_query_often(
             capture->catalog, error,
-            "SELECT pg_snapshot_xmin(pg_current_snapshot())::xid AS horizon, EXISTS ("
+            "SELECT " HORIZON_SQL
+            ", EXISTS ("
             "  SELECT FROM pg_locks WHERE transactionid = $1::text::xid AND mode = 'ExclusiveLock'"
             ") AS running",
             number_text(capture->unseen).text);
         if (now == NULL)
             return false;
-        capture->horizon = (uint32_t)result_number(now, 0, "horizon");
-        capture->horizon_at = clock_steady();
+        capture->horizon = horizon_of(now);
         if (!result_flag(now, 0, "running"))
             break;
         if (!pulse(capture, error))
@@ -127,33 +122,72 @@ static bool begin_trail(const struct capture_job *job, uint64_t start, struct er
            outlet_commit(job->outlet, lsn_position(start), error);
 }
 
+static bool connect_catalog(struct capture *capture, struct error *error) {
+    const struct capture_job *job = &capture->job;
+    capture->catalog =
+        connection_open(job->source->connection, CONNECTION_SOURCE, job->stop, error);
+    return capture->catalog != NULL;
+}
+
+static bool connect_stream(struct capture *capture, struct source_state *state,
+                           struct error *error) {
+    const struct capture_job *job = &capture->job;
+    struct stream *stream = &capture->stream;
+    uint64_t resume = MAX(lsn_of(outlet_position(job->outlet)), state->start);
+    int64_t timeline = state->timeline;
+    stream->connection =
+        connection_open(job->source->connection, CONNECTION_REPLICATION, job->stop, error);
+    return stream->connection != NULL && stream_watch(stream, error) &&
+           continuity_prove(stream->connection, job->source, resume, state, error) &&
+           (state->timeline == timeline || source_state_write(job->state_path, state, error));
+}
+
+/* Sets `*begun` once there may be something to undo. */
+static bool start_afresh(struct capture *capture, struct source_state *state, bool *begun,
+                         struct error *error) {
+    source_state_free(state);
+    *begun = connect_catalog(capture, error);
+    return *begun && first_start(capture->catalog, &capture->job, state, error) &&
+           connect_stream(capture, state, error);
+}
+
+struct dialling {
+    struct capture *capture;
+    struct source_state *state;
+    struct error error;
+    bool connected;
+};
+
+static void *dial(void *context) {
+    struct dialling *dialling = context;
+    dialling->connected = connect_stream(dialling->capture, dialling->state, &dialling->error);
+    return NULL;
+}
+
+/* The two connections are set up side by side. */
+static bool resume(struct capture *capture, struct source_state *state, struct error *error) {
+    struct dialling dialling = {.capture = capture, .state = state};
+    pthread_t thread = thread_start(dial, &dialling);
+    bool updated = connect_catalog(capture, error) &&
+                   follower_update(capture->catalog, capture->job.source, error);
+    pthread_join(thread, NULL);
+    if (updated && !dialling.connected)
+        *error = dialling.error;
+    return updated && dialling.connected;
+}
+
 static bool connect_source(struct capture *capture, struct source_state *state, bool *first,
                            struct error *error) {
     const struct capture_job *job = &capture->job;
-    const char *conninfo = job->source->connection;
-    capture->catalog = connection_open(conninfo, CONNECTION_SOURCE, job->stop, error);
-    if (capture->catalog == NULL || !source_state_read(job->state_path, state, error))
+    if (!source_state_read(job->state_path, state, error))
         return false;
-    *first = !state->ready || state->schema_pending;
-    if (*first)
-        source_state_free(state);
-    if (!(*first ? first_start(capture->catalog, job, state, error)
-                 : follower_update(capture->catalog, job->source, error)))
-        return false;
-    capture->stream.connection =
-        connection_open(conninfo, CONNECTION_REPLICATION, job->stop, error);
-    if (capture->stream.connection == NULL || !stream_watch(&capture->stream, error))
-        return false;
-
-    uint64_t resume = MAX(lsn_of(outlet_position(job->outlet)), state->start);
-    int64_t timeline = state->timeline;
-    if (!continuity_prove(capture->stream.connection, job->source, resume, state, error) ||
-        (state->timeline != timeline && !source_state_write(job->state_path, state, error)))
-        return false;
-    if (!origin_hop(capture->catalog, job->source, state, &capture->hop, error))
+    bool resumes = state->ready && !state->schema_pending;
+    if (!(resumes ? resume(capture, state, error) : start_afresh(capture, state, first, error)) ||
+        !origin_hop(capture->catalog, job->source, state, &capture->hop, error))
         return false;
     outlet_name_source(job->outlet, capture->hop.text);
-    return lsn_of(outlet_position(job->outlet)) >= resume || begin_trail(job, resume, error);
+    return lsn_of(outlet_position(job->outlet)) >= state->start ||
+           begin_trail(job, state->start, error);
 }
 
 static struct capture *open_capture(const struct capture_job *job, struct error *error) {

@@ -1,12 +1,11 @@
 #include "drivers/postgres/ddl/glance.h"
 
-#include "dataplane/base/clock.h"
-
 /* A glance reads all of pg_class, so a few tables are not worth one. */
 #define MISSES_FOR_GLANCE 16
 
 #define GLANCE_SQL(more)                                                                           \
-    "SELECT pg_snapshot_xmin(pg_current_snapshot())::xid AS horizon, oid FROM (SELECT 0::oid"      \
+    "SELECT " HORIZON_SQL                                                                          \
+    ", oid FROM (SELECT 0::oid"                                                                    \
     " UNION SELECT oid FROM pg_class WHERE relispartition AND relkind = 'r'" more ") AS known"
 
 struct type_key {
@@ -28,19 +27,13 @@ static bool take(struct glance *glance, struct connection *catalog, bool recorde
     if (rows == NULL)
         return false;
     glance_free(glance);
-    *glance = (struct glance){.horizon = (uint32_t)result_number(rows, 0, "horizon"),
-                              .taken_at = clock_steady()};
+    *glance = (struct glance){.horizon = horizon_of(rows)};
     for (int row = 0; row < PQntuples(rows); row++) {
         Oid *oid = arena_take(&glance->arena, sizeof *oid);
         *oid = (Oid)result_number(rows, row, "oid");
         map_put(&glance->partitions, oid, sizeof *oid, oid);
     }
     return true;
-}
-
-/* Xids wrap around, so an old horizon tells nothing. */
-static bool is_fresh(const struct glance *glance) {
-    return glance->taken_at != 0 && clock_steady() - glance->taken_at < SECOND;
 }
 
 static bool recall_types(const struct glance *glance, struct arena *arena,
@@ -79,10 +72,10 @@ bool glance_complete(struct glance *glance, struct connection *catalog,
                      const struct bounds_place *place, struct arena *arena, Oid oid,
                      const struct column_facts *columns, size_t count, struct table *table,
                      struct error *error) {
-    if (!is_fresh(glance) && ++glance->misses >= MISSES_FOR_GLANCE &&
+    if (!horizon_is_fresh(glance->horizon) && ++glance->misses >= MISSES_FOR_GLANCE &&
         !take(glance, catalog, place->recorded, error))
         return false;
-    bool plain = is_fresh(glance) && (int32_t)(place->xid - glance->horizon) < 0 &&
+    bool plain = horizon_has_passed(glance->horizon, place->xid) &&
                  map_find(&glance->partitions, &oid, sizeof oid) == NULL;
     if (plain && recall_types(glance, arena, columns, count, table)) {
         table->encoding = connection_encoding(catalog);

@@ -5,14 +5,14 @@
 #include "dataplane/base/map.h"
 #include "drivers/postgres/capture/tables.h"
 #include "drivers/postgres/ddl/bounds.h"
+#include "drivers/postgres/horizon.h"
 
 /* A zeroed struct is empty. */
 struct glance {
     struct arena arena;
     struct map partitions; /* by OID: the tables that are one, or have a history of being one */
     struct map types;      /* a column of each, by OID and modifier */
-    uint32_t horizon;
-    int64_t taken_at;
+    struct horizon horizon;
     unsigned misses;
 };
 
