@@ -24,6 +24,8 @@ struct apply_job {
     const struct stop *stop;
 
     void *context;
+    /* Where the trail ends at present; zeroed if that cannot be told. */
+    struct trail_position (*trail_end)(void *context);
     /* The counters of a record's table. */
     struct table_counters *(*counters_of)(void *context, const struct table *table);
     /* Those of the MAP that made the record being added, or NULL. NULL if no MAP has any. */

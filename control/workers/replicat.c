@@ -8,6 +8,7 @@
 #include "dataplane/base/clock.h"
 #include "dataplane/base/log.h"
 #include "dataplane/trail/feed.h"
+#include "dataplane/trail/files.h"
 #include "drivers/apply.h"
 #include "drivers/cutover.h"
 #include "drivers/verify.h"
@@ -66,6 +67,14 @@ static void applied(void *context, const struct mark *mark, bool stored, bool lo
          mark->trail.file != replicat->recorded.trail.file ||
          clock_steady() - replicat->recorded_at >= CHECKPOINT_INTERVAL))
         record_checkpoint(replicat, mark);
+}
+
+static struct trail_position trail_end(void *context) {
+    const struct replicat *replicat = context;
+    struct mark head = {0};
+    struct error ignored;
+    trail_head(replicat->worker->group.input, &head, &ignored);
+    return head.trail;
 }
 
 static json_t *answer(void *context, json_t *request, struct error *error) {
@@ -182,6 +191,7 @@ static bool apply_once(struct replicat *replicat, struct error *error) {
         .counters = worker->counters,
         .stop = worker->stop,
         .context = replicat,
+        .trail_end = trail_end,
         .counters_of = counters_of,
         .conflict_rules = policy_has_conflict_rules(config) ? conflict_rules : NULL,
         .applied = applied,

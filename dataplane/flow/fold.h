@@ -45,6 +45,21 @@ bool fold_add(struct fold *fold, struct arena *arena, const struct record *chang
 struct net_changes fold_take(struct fold *fold, struct arena *arena);
 void fold_free(struct fold *fold);
 
+/* Sorted changes lie all over their arena, so a loop over them calls this to fetch some ahead. */
+static inline void net_changes_prefetch(const struct net_change *changes, size_t count, size_t at) {
+    enum {
+        AHEAD = 8,
+        LINE = 64,
+        LINES = 3
+    };
+    if (at + AHEAD >= count)
+        return;
+    const struct net_change *change = &changes[at + AHEAD];
+    const char *image = (const char *)(change->after != NULL ? change->after : change->before);
+    for (size_t line = 0; line < LINES; line++)
+        __builtin_prefetch(image + line * LINE);
+}
+
 /* The image by which a change finds its row. */
 static inline const struct value *change_old_image(const struct record *change) {
     return change->before != NULL ? change->before : change->after;

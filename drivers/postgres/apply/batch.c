@@ -8,9 +8,11 @@
 
 /* A change larger than this is not worth another copy. */
 #define FOLD_SIZE_LIMIT (4 * MIB)
-#define SHARE_SIZE (4 * MIB)
-/* A batch of one table gets a change for each so many bytes of its limit: 16,384 by default. */
-#define BYTES_PER_CHANGE (2 * KIB)
+/* A batch is worth opening a connection for, or worth giving to one that is open. */
+#define HIRE_SIZE (4 * MIB)
+#define SHARE_SIZE MIB
+/* A batch of one table gets so many changes for each MB of its limit. */
+#define CHANGES_PER_MB 750
 /* Each further batch and session costs the target a statement or a look-up for every table. */
 #define SHARE_PER_TABLE (64 * KIB)
 
@@ -351,13 +353,13 @@ bool batch_is_full(const struct batch *batch) {
     bool small = batch->width > 1 && batch->counted_count == 1 && !batch->scans;
     size_t limit = apply_batch_limit(batch->job);
     return batch_size(batch) >= limit / (small ? 2 : 1) ||
-           (small && batch->rows >= limit / BYTES_PER_CHANGE) ||
+           (small && batch->rows >= limit * CHANGES_PER_MB / MIB) ||
            (batch->job->batch_changes > 0 && batch->rows >= batch->job->batch_changes);
 }
 
 bool batch_is_worth_sharing(const struct batch *batch) {
-    return batch->width > 1 &&
-           batch_size(batch) >= SHARE_SIZE + SHARE_PER_TABLE * batch->counted_count;
+    size_t least = crew_is_hired(batch->crew) ? SHARE_SIZE : HIRE_SIZE;
+    return batch->width > 1 && batch_size(batch) >= least + SHARE_PER_TABLE * batch->counted_count;
 }
 
 size_t batch_size(const struct batch *batch) {

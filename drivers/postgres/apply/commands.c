@@ -9,6 +9,9 @@
 /* COPY costs two round trips. */
 #define ROWS_FOR_COPY 200
 #define BYTES_PER_SET (3 * MIB)
+/* A statement's snapshot keeps the batch beside it from reusing the room of old row versions, even
+ * after the batch that left them has committed. */
+#define UPDATES_BESIDE_OTHERS 3000
 #define KEY_TEXT_LIMIT 80
 
 /* Keyed statements must go by index even where statistics say otherwise, and scans must join by
@@ -92,9 +95,12 @@ static void add_alike(struct commands *commands, struct route *route, enum state
     }
     if (inserts && count >= ROWS_FOR_COPY && route->sandbox == NULL)
         form = FORM_COPY;
+    size_t most = form == FORM_UPDATE && commands->script->early ? UPDATES_BESIDE_OTHERS : count;
     for (size_t done = 0, size; done < count; done += size) {
         /* Without an index each statement is a scan, so there is only one. */
-        size = inserts || route->indexed ? slice_size(route, changes + done, count - done) : count;
+        size = inserts || route->indexed
+                   ? slice_size(route, changes + done, MIN(count - done, most))
+                   : count;
         add_set(commands, route, form, choose_binding(route, form, size), known, changes + done,
                 size)
             ->blame = blame_fold(route);

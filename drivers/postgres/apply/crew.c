@@ -79,6 +79,10 @@ struct standing crew_standing(struct crew *crew, size_t width) {
     return (struct standing){.turn = turns_issued(&crew->turns) + 1, .ahead = MIN(open, width - 1)};
 }
 
+bool crew_is_hired(const struct crew *crew) {
+    return crew->count > 1;
+}
+
 bool crew_is_busy(struct crew *crew) {
     for (size_t i = 0; i < crew->count; i++)
         if (executor_is_busy(crew->hands[i].executor))

@@ -24,6 +24,8 @@ struct standing {
 
 struct standing crew_standing(struct crew *crew, size_t width);
 
+/* Whether it has connections beside the main one. */
+bool crew_is_hired(const struct crew *crew);
 bool crew_is_busy(struct crew *crew);
 /* Whether a script of that width would start at once. */
 bool crew_has_room(struct crew *crew, size_t width);

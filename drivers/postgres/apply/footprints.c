@@ -6,6 +6,7 @@
  * row's goes by a tag in its bucket. */
 #include "drivers/postgres/apply/footprints.h"
 
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #define BUCKETS ((size_t)1 << 18)
@@ -115,8 +116,10 @@ bool footprints_add_change(struct footprints *footprints, const struct route *ro
 
 /* Each bucket misses the cache, so several are asked for at once. */
 static void fetch_buckets(struct footprints *footprints, const struct route *route,
-                          const struct net_change *changes, size_t count, uint64_t *hashes) {
+                          const struct net_change *changes, size_t left, uint64_t *hashes) {
+    size_t count = MIN(left, FETCHED_TOGETHER);
     for (size_t i = 0; i < count; i++) {
+        net_changes_prefetch(changes, left, i);
         const struct value *image =
             changes[i].before != NULL ? changes[i].before : changes[i].after;
         hashes[i] = hash_row(route, image, image);
@@ -133,8 +136,7 @@ static struct net_change *sift(struct footprints *footprints, const struct route
     uint64_t hashes[FETCHED_TOGETHER];
     for (size_t i = 0; i < *count; i++) {
         if (i % FETCHED_TOGETHER == 0)
-            fetch_buckets(footprints, route, changes + i, MIN(*count - i, FETCHED_TOGETHER),
-                          hashes);
+            fetch_buckets(footprints, route, changes + i, *count - i, hashes);
         bool waits = add_row(footprints, hashes[i % FETCHED_TOGETHER], false);
         if (waits && waiting == NULL)
             waiting = arena_take(arena, (*count - i) * sizeof *waiting);

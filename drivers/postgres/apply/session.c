@@ -202,6 +202,20 @@ static bool pause_at_point(struct apply *apply, struct error *error) {
     return fine;
 }
 
+/* Batches shrink towards the end of a backlog, so that the connections finish together. A batch
+ * that only follows the trail's writer has next to nothing ahead of it, and goes on growing. */
+static bool has_its_share(const struct apply *apply) {
+    struct trail_position from = apply->stored.trail, at = apply->mark.trail;
+    if (at.index != 0 || !crew_is_hired(apply->crew) || !batch_is_worth_sharing(apply->batch))
+        return false;
+    struct trail_position end = apply->job.trail_end(apply->job.context);
+    if (end.file != at.file || end.offset < at.offset)
+        return false;
+    size_t taken = at.offset - (from.file == at.file ? from.offset : 0);
+    size_t share = (end.offset - at.offset) / (batch_width(apply->batch) - 1);
+    return taken >= share && taken < 2 * share;
+}
+
 static bool reach(struct apply *apply, const struct mark *mark, struct error *error) {
     if (apply->inside && apply->job.target->peering.latest_wins)
         ledger_pass(&apply->ledger, apply->origin.path, apply->xid, mark);
@@ -218,7 +232,8 @@ static bool reach(struct apply *apply, const struct mark *mark, struct error *er
     if (!waits && !intake_advance(apply->intake, mark, error))
         return false;
     bool due = (intake_needs_commit(apply->intake) && !waits) || is_load_commit_due(apply) ||
-               batch_is_full(apply->batch) || apply->spans || apply->ends_batch;
+               batch_is_full(apply->batch) || apply->spans || apply->ends_batch ||
+               has_its_share(apply);
     apply->spans = apply->ends_batch = false;
     if (apply->point[0] != '\0')
         return pause_at_point(apply, error);

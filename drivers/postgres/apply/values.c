@@ -15,9 +15,11 @@ bool values_make_arrays(struct arena *arena, const struct parameter *parameters,
         size_t size;
         uint8_t *at;
     } *made = memory_zeroed(width, sizeof *made);
-    for (size_t row = 0; row < count; row++)
+    for (size_t row = 0; row < count; row++) {
+        net_changes_prefetch(changes, count, row);
         for (size_t i = 0; i < width; i++)
             made[i].size += value_for(parameters[i], &changes[row]).size;
+    }
     for (size_t i = 0; i < width; i++) {
         const struct binary_type *type = made[i].type = type_of(parameters[i]);
         /* Dimensions, flags, type, size and first index. */
@@ -30,6 +32,7 @@ bool values_make_arrays(struct arena *arena, const struct parameter *parameters,
     }
     for (size_t row = 0; row < count; row++) {
         struct net_change change = changes[row];
+        net_changes_prefetch(changes, count, row);
         for (size_t i = 0; i < width; i++) {
             made[i].at = binary_put(made[i].at, made[i].type, value_for(parameters[i], &change));
             if (made[i].at == NULL)
