@@ -35,7 +35,7 @@ void console_show_events(struct console *console) {
 
 void console_show_failure(const struct error *failure) {
     printf("%.19s  ERROR   %s%s%s\n", clock_format(clock_wall()).text, failure->message,
-           failure->hint[0] != '\0' ? ". Hint: " : "", failure->hint);
+           error_joint(failure), failure->hint);
     fflush(stdout);
 }
 

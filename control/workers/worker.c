@@ -66,8 +66,7 @@ void worker_log(struct worker *worker, enum log_level level, enum log_event even
 static void log_cause(struct worker *worker, enum log_level level, enum log_event event,
                       const char *what, const struct error *cause) {
     worker_log(worker, level, event, "%s %s %s: %s%s%s", group_program(worker->group.kind),
-               worker->group.name, what, cause->message, cause->hint[0] != '\0' ? ". Hint: " : "",
-               cause->hint);
+               worker->group.name, what, cause->message, error_joint(cause), cause->hint);
 }
 
 static json_t *pass_on(struct worker *worker, json_t *request, struct error *error) {

@@ -87,6 +87,13 @@ bool error_wrap(struct error *error, const char *format, ...) {
     return false;
 }
 
+const char *error_joint(const struct error *error) {
+    if (error->hint[0] == '\0')
+        return "";
+    size_t length = strlen(error->message);
+    return length > 0 && strchr(".?!", error->message[length - 1]) != NULL ? " Hint: " : ". Hint: ";
+}
+
 bool error_is_retryable(const struct error *error) {
     return error->code == ERROR_TRANSIENT || error->code == ERROR_NO_SPACE;
 }

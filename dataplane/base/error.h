@@ -39,6 +39,8 @@ bool error_wrap(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 #define HINT_NO_SPACE "Free some space on that disk, or make it larger."
 
 bool error_is_retryable(const struct error *error);
+/* What goes between the message and the hint on one line. */
+const char *error_joint(const struct error *error);
 
 /* Gives a remedy the one form in which all are shown: a capital first, and no closing full stop,
  * so that a command at its end can be copied. error_hint does this by itself. */

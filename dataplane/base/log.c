@@ -52,6 +52,5 @@ void log_write(enum log_level level, enum log_event event, const char *format, .
 }
 
 void log_failure(enum log_level level, enum log_event event, const struct error *error) {
-    log_write(level, event, "%s%s%s", error->message, error->hint[0] != '\0' ? ". Hint: " : "",
-              error->hint);
+    log_write(level, event, "%s%s%s", error->message, error_joint(error), error->hint);
 }

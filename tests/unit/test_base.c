@@ -85,6 +85,9 @@ static void errors_gather_context(void **state UNUSED) {
     error_hint(&error, "pg_dump is missing. Install it.");
     assert_string_equal(error.hint, "pg_dump is missing. Install it");
     assert_true(error_is_retryable(&error));
+    assert_string_equal(error_joint(&error), ". Hint: ");
+    error_refuse(&error, "Start it.", "is it running?");
+    assert_string_equal(error_joint(&error), " Hint: ");
 }
 
 static void marks_round_trip_and_order(void **state UNUSED) {
