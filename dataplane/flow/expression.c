@@ -13,10 +13,12 @@ int table_find_column(const struct table *table, const char *name, const char *p
             return (int)i;
     for (size_t i = 0; i < table->column_count; i++)
         spelling_offer(&spelling, table->columns[i].name, strlen(table->columns[i].name));
-    error_refuse(error,
-                 "A name without double quotes is read in lower case; a text takes single quotes.",
-                 "%s: %s.%s has no column %s%s", place, table->schema, table->name, name,
-                 spelling_hint(&spelling).text);
+    error_refuse(
+        error,
+        "A name without double quotes is read in lower case, a text takes single quotes, and "
+        "an Extract's or pump's TABLE line can leave a column out.",
+        "%s: %s.%s has no column %s%s", place, table->schema, table->name, name,
+        spelling_hint(&spelling).text);
     return -1;
 }
 
