@@ -96,8 +96,8 @@ const struct keyword parameters[] = {
      .help = "An Extract encrypts its trails, always with AES-256; a pump forwards only such"},
     {"INITIALLOAD", read_initial_load, .scopes = IN_EXTRACT,
      .syntax = "[PARALLELISM n] [, BUDGETMB n] [, RATEMB n] [, PGDUMP path]",
-     .help = "The first start copies schema and rows through the trail, pausing while BUDGETMB "
-             "(1024) are unapplied"},
+     .help = "The first start copies schema and rows through the trail on n connections "
+             "(half the CPUs, from 2 to 8), pausing while BUDGETMB (1024) are unapplied"},
     {"WARNLONGTRANS", read_long_transactions, .scopes = IN_EXTRACT,
      .syntax = "time [, CHECKINTERVAL time]",
      .help = "Warns of source transactions open this long; by default 1h, checked every 5m"},
@@ -122,7 +122,7 @@ const struct keyword parameters[] = {
      .scopes = IN_GROUPS, .syntax = "n",
      .help = "A Replicat commits once a batch of whole transactions has this many changes"},
     {"LOADPARALLELISM", read_number, CONFIG(replicat.load_parallelism), 1, 64,
-     .scopes = IN_REPLICAT, .syntax = "n", .help = "Connections that apply an initial load"},
+     .scopes = IN_REPLICAT, .syntax = "n", .help = "Connections that apply an initial load (one for each CPU, from 2 to 8)"},
     {"MAXTRANSOPS", read_number, CONFIG(replicat.max_operations), .least = 1,
      .scopes = IN_REPLICAT, .syntax = "n",
      .help = "Commits a larger source transaction in parts of n changes, which readers can see"},
