@@ -21,7 +21,7 @@ const char schema_creation[] =
 const char schema_format[] =
     FORMAT_SQL "INSERT INTO strait.format VALUES (" VERSION_TEXT(SCHEMA_VERSION) ")";
 
-/* A Replicat gives the functions as_N and run_N to others, who cannot reach them. */
+/* A Replicat gives the functions as_N and run_N to others, who cannot change their bodies. */
 static const char sharer_sql[] =
     "SELECT CASE other WHEN 0 THEN 'PUBLIC' ELSE other::regrole::text END AS role"
     " FROM pg_namespace n, LATERAL (SELECT nspowner"

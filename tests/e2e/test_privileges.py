@@ -182,3 +182,36 @@ def test_a_peer_applies_to_a_table_that_runs_its_owners_code(both_ways, owner_of
     source.execute("INSERT INTO item VALUES (1); TRUNCATE item; INSERT INTO item VALUES (2)")
     instance.wait()
     assert target.column("TABLE item") == [2]
+
+
+@pytest.mark.parametrize("clause", [
+    "", "SET role = keeper", "SET session_authorization = keeper",
+    "SET search_path = public, pg_catalog"])
+def test_an_owner_who_may_use_the_schema_cannot_have_its_code_run_by_a_superuser(
+        instance, owner_of, source, target, clause):
+    source.execute("CREATE TABLE item (id int PRIMARY KEY)")
+    owner = owner_of(target)
+    owner.execute("""
+        CREATE TABLE item (id int PRIMARY KEY); CREATE SEQUENCE climbs;
+        CREATE FUNCTION climb() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            BEGIN RESET SESSION AUTHORIZATION; RESET ROLE;
+            EXCEPTION WHEN insufficient_privilege THEN NULL; END;
+            PERFORM nextval('public.climbs') WHERE current_user = 'postgres';
+            RETURN NEW; END $$;
+        CREATE TRIGGER climb BEFORE INSERT ON item FOR EACH ROW EXECUTE FUNCTION climb();
+        ALTER TABLE item ENABLE REPLICA TRIGGER climb;
+        CREATE FUNCTION never(name, name) RETURNS boolean RETURN false;
+        CREATE OPERATOR <> (FUNCTION = never, LEFTARG = name, RIGHTARG = name)""")
+    instance.start().wait()
+    source.execute("INSERT INTO item VALUES (1)")
+    instance.wait()
+    target.execute("GRANT pg_read_all_data TO keeper")
+    function = "strait.as_%d" % target.value("SELECT 'keeper'::regrole::oid")
+    owner.execute(f"ALTER FUNCTION {function} SECURITY INVOKER {clause}")
+    source.execute("INSERT INTO item VALUES (2)")
+    assert f"{function} has been altered" in instance.sender.run("wait", check=False).stderr
+    assert not target.value("SELECT is_called FROM climbs")
+    instance.kill()
+    target.execute(f"DROP FUNCTION {function}")
+    instance.start().wait()
+    assert target.column("SELECT id FROM item ORDER BY id") == [1, 2]

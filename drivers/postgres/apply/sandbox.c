@@ -16,6 +16,7 @@ static const char needed_sql[] =
     "                 ON (attrelid, attnum) = (adrelid, adnum) AND attgenerated <> ''"
     "              WHERE adrelid = ANY (ARRAY(TABLE tables)))"
     " SELECT relowner, relowner::regrole AS owner,"
+    "   (SELECT NOT rolsuper AND rolname <> current_user FROM pg_roles WHERE oid = relowner) AS lesser,"
     "   to_regproc('strait.as_' || relowner) IS NOT NULL AS present"
     " FROM pg_class WHERE oid = $1::regclass AND ("
     "   EXISTS (SELECT FROM pg_trigger"
@@ -31,11 +32,12 @@ static const char needed_sql[] =
     "     JOIN pg_proc p ON p.oid = called[1]::oid AND p.provolatile = 'v'))";
 
 /* It leaves nothing for the Replicat's own role to run later: no deferred trigger, cursor, prepared
- * statement or search path. Its owner cannot alter it, having no access to the schema. The cursor
- * of a loop that calls it cannot be closed, and only a held one runs on at the commit. */
+ * statement or search path. The cursor of a loop that calls it cannot be closed, and only a held
+ * one runs on at the commit. */
 static const char function_sql[] =
     "CREATE FUNCTION %s (statement text, parameters text[]) RETURNS SETOF integer"
-    " LANGUAGE plpgsql SECURITY DEFINER AS $$ DECLARE touched integer; open text; BEGIN"
+    " LANGUAGE plpgsql SECURITY DEFINER AS $$ DECLARE touched integer; open pg_catalog.text;"
+    " BEGIN %s"
     "  EXECUTE statement USING parameters;"
     "  GET DIAGNOSTICS touched = ROW_COUNT;"
     "  SET CONSTRAINTS ALL IMMEDIATE; SET search_path = pg_catalog, pg_temp;"
@@ -50,6 +52,16 @@ static const char function_sql[] =
     " END $$;"
     "REVOKE ALL ON FUNCTION %s FROM PUBLIC; ALTER FUNCTION %s OWNER TO %s";
 
+/* An owner who may use the schema can alter all but the function's body. So the body makes sure
+ * that it runs as its owner, and not by a SET clause, which the table's code could undo. */
+static const char guard_sql[] =
+    "IF CURRENT_USER OPERATOR(pg_catalog.<>) pg_catalog.pg_get_userbyid(%s::pg_catalog.oid)"
+    "  OR CURRENT_USER OPERATOR(pg_catalog.=) SESSION_USER"
+    "  OR CURRENT_USER OPERATOR(pg_catalog.=) pg_catalog.current_setting('role') THEN"
+    "  RAISE 'the function %s has been altered, so that it does not run as its owner'"
+    "  USING HINT = 'drop it, and the Replicat makes it anew';"
+    " END IF;";
+
 bool sandbox_prepare(struct connection *connection, const char *table, struct buffer *function,
                      struct error *error) {
     AUTO_RESULT *needed = connection_query_often(connection, error, needed_sql, table);
@@ -57,7 +69,9 @@ bool sandbox_prepare(struct connection *connection, const char *table, struct bu
         return needed != NULL;
     buffer_printf(function, "strait.as_%s", result_text(needed, 0, "relowner"));
     const char *name = buffer_text(function);
+    AUTO_FREE char *guard = sql_make(guard_sql, result_text(needed, 0, "relowner"), name);
     AUTO_FREE char *create =
-        sql_make(function_sql, name, name, name, result_text(needed, 0, "owner"));
+        sql_make(function_sql, name, result_flag(needed, 0, "lesser") ? guard : "", name, name,
+                 result_text(needed, 0, "owner"));
     return result_flag(needed, 0, "present") || connection_run(connection, error, create);
 }
