@@ -75,6 +75,44 @@ def test_the_start_names_what_it_waits_for_and_holds_nobody_up(source, target, i
     assert_equal(source, target)
 
 
+def await_retry(source, table):
+    """Until Strait has given up one wait for the table's lock, and begun another."""
+    starts = set()
+    wait_until(lambda: starts.update(source.column("""
+        SELECT waitstart FROM pg_locks WHERE relation = %s::regclass AND waitstart IS NOT NULL""",
+                                                   table)) or len(starts) > 1, "a second wait")
+
+
+def test_reading_the_schema_lets_go_of_its_locks_for_ddl(new_instance, source, target, owner_of):
+    owner = owner_of(source)
+    owner.execute(f"{NOTES}; CREATE TABLE zones (id int PRIMARY KEY)")
+    instance = new_instance(owner, target).start()
+    instance.wait()
+    with source.connect() as application:
+        application.execute("BEGIN; LOCK zones")
+        owner.execute("CREATE TABLE late (id int PRIMARY KEY); INSERT INTO late VALUES (1)")
+        await_retry(source, "zones")
+        application.execute("LOCK notes; COMMIT")
+    instance.wait()
+    assert_equal(source, target)
+
+
+def test_reading_a_partitions_bound_lets_go_of_its_locks_for_ddl(source, target, instance):
+    source.execute("""CREATE TABLE whole (id int PRIMARY KEY) PARTITION BY RANGE (id);
+                      CREATE TABLE part PARTITION OF whole FOR VALUES FROM (0) TO (9)""")
+    instance.start().wait()
+    instance.stop()
+    source.execute("INSERT INTO whole VALUES (1)")
+    with source.connect() as application:
+        application.execute("BEGIN; LOCK ONLY whole")
+        instance.start()
+        await_retry(source, "whole")
+        application.execute("LOCK part; COMMIT")
+    instance.wait()
+    assert_equal(source, target)
+    assert "lock timeout" not in instance.sender.output()
+
+
 def test_what_cannot_be_replicated_is_named_at_the_start(source, target, instance):
     source.execute(f"""{NOTES}; CREATE UNLOGGED TABLE scratch AS SELECT 1 AS n;
         CREATE MATERIALIZED VIEW digest AS TABLE notes; SELECT lo_create(0)""")

@@ -170,14 +170,21 @@ static enum column_type neutral_type(const char *name) {
     return COLUMN_OTHER;
 }
 
+/* Reading a bound locks the partition and then its parent, and DDL locks them the other way round.
+ * Inside a transaction, it is for the caller to let go and try again. */
 static bool find_root(struct connection *connection, struct arena *arena, Oid oid,
                       struct table *table, struct error *error) {
-    AUTO_RESULT *root = connection_query_often(
-        connection, error,
-        "SELECT n.nspname, r.relname, pg_get_partition_constraintdef(c.oid) AS bound"
-        " FROM pg_class c JOIN pg_class r ON r.oid = pg_partition_root(c.oid)"
-        " JOIN pg_namespace n ON n.oid = r.relnamespace WHERE c.oid = $1 AND c.relispartition",
-        number_text(oid).text);
+    AUTO_RESULT *root = NULL;
+    do {
+        root = connection_query_often(
+            connection, error,
+            "SELECT n.nspname, r.relname, CASE WHEN set_config('lock_timeout', $2, true) <> ''"
+            "  THEN pg_get_partition_constraintdef(c.oid) END AS bound"
+            " FROM pg_class c JOIN pg_class r ON r.oid = pg_partition_root(c.oid)"
+            " JOIN pg_namespace n ON n.oid = r.relnamespace WHERE c.oid = $1 AND c.relispartition",
+            number_text(oid).text, LOCK_PATIENCE);
+    } while (root == NULL && error_has_state(error, "55P03") &&
+             PQtransactionStatus(connection->pg) == PQTRANS_IDLE);
     if (PQntuples(root) > 0) {
         table->root_schema = keep(arena, root, 0, "nspname");
         table->root_name = keep(arena, root, 0, "relname");

@@ -187,22 +187,25 @@ static bool wait_for_writers(struct copier *copier, const struct pending_load *l
 }
 
 /* Locks before it takes the snapshot: a table that is rewritten afterwards would read as empty.
- * Gives the snapshot's text, which lives in the arena. */
+ * Exporting a snapshot makes a file, so that is done only where there are ranges to share. Gives
+ * the snapshot's text, which lives in the arena. */
 static const char *copy_snapshot(struct copier *copier, const struct pending_load *load,
                                  const struct table *names, struct arena *arena,
                                  struct error *error) {
     AUTO_FREE char *sql =
         sql_make(BEGIN_SNAPSHOT
                  "; LOCK ONLY %T IN ACCESS SHARE MODE;"
-                 "SELECT pg_current_snapshot() AS held, pg_export_snapshot() AS exported,"
-                 "  pg_relation_size(%u) / current_setting('block_size')::int AS blocks",
-                 names->schema, names->name, (size_t)load->oid);
+                 "SELECT pg_current_snapshot() AS held, ranges,"
+                 "  CASE WHEN ranges > 1 THEN pg_export_snapshot() END AS exported"
+                 " FROM CAST(pg_relation_size(%u) / current_setting('block_size')::int / %u + 1"
+                 "           AS int8) AS ranges",
+                 names->schema, names->name, (size_t)load->oid, (size_t)RANGE_BLOCKS);
     AUTO_RESULT *start = connection_query(copier->connection, error, sql);
     if (start == NULL)
         return NULL;
     struct share share = {.snapshot = result_text(start, 0, "exported"),
                           .load = load,
-                          .ranges = result_number(start, 0, "blocks") / RANGE_BLOCKS + 1};
+                          .ranges = result_number(start, 0, "ranges")};
     if (!source_table_describe(copier->connection, arena, load->oid, &share.table, error))
         return NULL;
     if (!table_equal(&share.table, names)) {
@@ -300,9 +303,10 @@ static bool work(struct copier *copier, const struct pending_load *load, struct 
         return false;
     if (share != NULL ? help(copier, share, error) : lead(copier, load, error))
         return true;
-    /* A table that was altered or dropped just before it was locked is looked up afresh. */
+    /* A table that was altered or dropped just before it was locked is looked up afresh, and so
+     * is one whose parent is locked. */
     if (share == NULL && (error_has_state(error, "42P01") || error_has_state(error, "3F000") ||
-                          error->code == ERROR_MISSING)) {
+                          error_has_state(error, "55P03") || error->code == ERROR_MISSING)) {
         connection_roll_back(copier->connection);
         put_back(board, load);
         return true;

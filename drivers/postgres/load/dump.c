@@ -2,6 +2,7 @@
 #include "drivers/postgres/load/dump.h"
 
 #include "dataplane/base/file.h"
+#include "dataplane/base/log.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -67,11 +68,13 @@ static bool run_program(struct connection *connection, char *const *arguments,
     static const char *const races[] = {"does not exist", "cache lookup failed",
                                         "could not open relation", "could not find tuple",
                                         "deadlock detected"};
-    bool passing = text.size == 0;
+    bool locked_out = strstr(buffer_text(&text), "LOCK TABLE") != NULL;
+    bool passing = text.size == 0 || locked_out;
     for (size_t i = 0; i < COUNT_OF(races); i++)
         passing |= strstr(buffer_text(&text), races[i]) != NULL;
     error_set(error, passing ? ERROR_TRANSIENT : ERROR_FAILED, "%s failed: %.*s", arguments[0],
               (int)strcspn(buffer_text(&text), "\n"), buffer_text(&text));
+    text_format(error->state, sizeof error->state, "%s", locked_out ? "55P03" : "");
     return error_hint(error, "mend that, so that pg_dump --schema-only works as this user");
 }
 
@@ -117,6 +120,19 @@ static const char *database_argument(struct arena *arena, PGconn *pg) {
     return arena_printf(arena, "--dbname=%s", buffer_text(&text));
 }
 
+/* Pauses if some table is locked. Otherwise the failure had another cause, and stands. */
+static bool make_way(struct connection *connection, int attempt, struct error *error) {
+    AUTO_RESULT *holder = connection_query(
+        connection, error,
+        "SELECT pid, pg_sleep(0.4) FROM pg_locks"
+        " WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock'"
+        "   AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) LIMIT 1");
+    if (PQntuples(holder) > 0 && attempt % 100 == 3)
+        log_warning(EVENT_LOAD, "the schema cannot be read while process %s locks a table; waiting",
+                    result_text(holder, 0, "pid"));
+    return PQntuples(holder) > 0;
+}
+
 bool dump_take(struct connection *connection, const char *program, const char *snapshot,
                struct dump *dump, struct error *error) {
     AUTO_RESULT *closed = connection_query(
@@ -137,6 +153,7 @@ bool dump_take(struct connection *connection, const char *program, const char *s
         "--no-publications",
         "--no-subscriptions",
         "--exclude-schema=strait",
+        arena_printf(&arena, "--lock-wait-timeout=%s", LOCK_PATIENCE),
         arena_printf(&arena, "--encoding=%s", connection_encoding(connection)),
         arena_printf(&arena, "--snapshot=%s", snapshot),
         database_argument(&arena, connection->pg),
@@ -154,6 +171,9 @@ bool dump_take(struct connection *connection, const char *program, const char *s
     add_word(&environment, NULL);
 
     AUTO_BUFFER archive = {0};
-    return run_program(connection, arguments.items, environment.items, &archive, error) &&
-           dump_parse(scan_over(archive.data, archive.size), dump, error);
+    for (int attempt = 1;
+         !run_program(connection, arguments.items, environment.items, &archive, error); attempt++)
+        if (!error_has_state(error, "55P03") || !make_way(connection, attempt, error))
+            return false;
+    return dump_parse(scan_over(archive.data, archive.size), dump, error);
 }
