@@ -16,6 +16,8 @@
 
 #define PROGRESS_INTERVAL (2 * MILLISECOND)
 #define HEALTH_INTERVAL (20 * MILLISECOND)
+#define SLOWDOWN_AFTER (400 * MILLISECOND)
+#define SLOWDOWN_MOST 10
 /* How long an old abend, and how long something that should run and does not, is overlooked. */
 #define ABEND_GRACE (2 * SECOND)
 #define ABSENCE_GRACE (10 * SECOND)
@@ -181,17 +183,17 @@ static enum outcome follow(struct waiting *waiting, struct source *source, struc
 }
 
 /* A long wait looks less often, so that it takes little CPU from what it waits for. */
-static void rest(const struct waiting *waiting) {
-    int64_t share = (clock_steady() - waiting->began) / 200;
-    usleep((useconds_t)MIN(MAX(share, PROGRESS_INTERVAL), HEALTH_INTERVAL));
+static int64_t stretch(const struct waiting *waiting, int64_t interval) {
+    int64_t factor = (clock_steady() - waiting->began) / SLOWDOWN_AFTER;
+    return interval * MIN(MAX(factor, 1), SLOWDOWN_MOST);
 }
 
 static bool wait_for_targets(struct waiting *waiting, struct error *error) {
-    for (int64_t health_due = 0;; rest(waiting)) {
+    for (int64_t health_due = 0;; usleep((useconds_t)stretch(waiting, PROGRESS_INTERVAL))) {
         if (clock_steady() >= health_due) {
             if (!check_health(waiting, error))
                 return false;
-            health_due = clock_steady() + HEALTH_INTERVAL;
+            health_due = clock_steady() + stretch(waiting, HEALTH_INTERVAL);
         }
         waiting->loading = false;
         waiting->retry.code = ERROR_NONE;

@@ -77,6 +77,11 @@ static struct fold_row *add_row(struct fold *fold, struct arena *arena) {
     return row;
 }
 
+static struct fold_row *add_new_row(struct fold *fold, struct arena *arena) {
+    fold->new_count++;
+    return add_row(fold, arena);
+}
+
 static size_t identity_width(const struct fold *fold) {
     return fold->key_count > 0 ? fold->key_count : fold->table->column_count;
 }
@@ -173,7 +178,7 @@ static bool add_keyed(struct fold *fold, struct arena *arena, const struct recor
     const struct value *known = row->after;
     row->after = NULL;
     if (rekey) {
-        struct fold_row *moved = add_row(fold, arena);
+        struct fold_row *moved = add_new_row(fold, arena);
         moved->after =
             merge_new(fold, arena, known != NULL ? copy_image(fold, arena, known) : NULL, change);
         index_row(fold, arena, moved);
@@ -183,7 +188,7 @@ static bool add_keyed(struct fold *fold, struct arena *arena, const struct recor
 
 bool fold_add(struct fold *fold, struct arena *arena, const struct record *change) {
     if (change->kind == RECORD_INSERT) {
-        add_row(fold, arena)->after = merge_new(fold, arena, NULL, change);
+        add_new_row(fold, arena)->after = merge_new(fold, arena, NULL, change);
         return true;
     }
     index_inserts(fold, arena);
@@ -234,13 +239,11 @@ static struct net_change *sort(struct arena *arena, struct net_change *changes, 
 }
 
 struct net_changes fold_take(struct fold *fold, struct arena *arena) {
-    size_t counts[2][2] = {{0}};
-    for (const struct fold_row *row = fold->first; row != NULL; row = row->next)
-        counts[row->before != NULL][row->after != NULL]++;
+    size_t found = fold->row_count - fold->new_count;
     struct net_changes net = {
-        .deletes = arena_take(arena, counts[1][0] * sizeof(struct net_change)),
-        .updates = arena_take(arena, counts[1][1] * sizeof(struct net_change)),
-        .inserts = arena_take(arena, counts[0][1] * sizeof(struct net_change)),
+        .deletes = arena_take(arena, found * sizeof(struct net_change)),
+        .updates = arena_take(arena, found * sizeof(struct net_change)),
+        .inserts = arena_take(arena, fold->new_count * sizeof(struct net_change)),
     };
     for (const struct fold_row *row = fold->first; row != NULL; row = row->next) {
         if (row->before == NULL && row->after == NULL)
@@ -272,5 +275,5 @@ void fold_free(struct fold *fold) {
     map_free(&fold->rows);
     buffer_free(&fold->scratch);
     fold->first = fold->last = fold->last_indexed = NULL;
-    fold->row_count = 0;
+    fold->row_count = fold->new_count = 0;
 }

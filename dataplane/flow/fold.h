@@ -30,7 +30,7 @@ struct fold {
     bool keeps_inserts; /* an insert and a later delete do not cancel */
 
     struct fold_row *first, *last;
-    size_t row_count;
+    size_t row_count, new_count; /* the new ones are those that the target lacks */
     uint64_t clock;
     struct fold_row *last_indexed;
     struct map rows;

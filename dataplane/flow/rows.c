@@ -26,11 +26,13 @@ bool rows_read(struct scan *lines, struct arena *arena, struct value *values, si
     if (end == NULL)
         return false;
     scan_bytes(lines, (size_t)(end - at) + 1);
+    bool plain = memchr(at, '\\', (size_t)(end - at)) == NULL;
     for (size_t i = 0; i < count; i++) {
         const char *tab = memchr(at, '\t', (size_t)(end - at));
         if ((tab == NULL) != (i + 1 == count))
             return false;
-        values[i] = unescape(arena, at, (size_t)((tab != NULL ? tab : end) - at));
+        size_t size = (size_t)((tab != NULL ? tab : end) - at);
+        values[i] = plain ? value_of(at, size) : unescape(arena, at, size);
         at = tab != NULL ? tab + 1 : end;
     }
     return at == end;

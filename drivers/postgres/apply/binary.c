@@ -11,7 +11,8 @@
 #define NUMERIC_NEGATIVE 0x4000
 #define JSONB_VERSION 1
 #define DATE_LAYOUT "0000-00-00"
-#define TIMESTAMP_LAYOUT DATE_LAYOUT " 00:00:00"
+#define TIME_LAYOUT " 00:00:00"
+#define TIMESTAMP_LAYOUT DATE_LAYOUT TIME_LAYOUT
 
 static bool is_word(struct value value, const char *word) {
     return value_equal(value, value_of(word, strlen(word)));
@@ -114,14 +115,18 @@ static uint8_t *write_numeric(uint8_t *out, struct value value) {
     return out;
 }
 
-/* In the layout, 0 stands for any digit. Gives each run of digits as a number. */
-static inline bool read_layout(const char *text, const char *layout, int *numbers) {
+/* In the layout, 0 stands for any digit. Gives each run of digits as a number. Unrolled over a
+ * constant layout, it takes a third of the time. */
+static inline __attribute__((always_inline)) bool read_layout(const char *text, const char *layout,
+                                                              int *numbers) {
+    size_t size = strlen(layout);
     *numbers = 0;
-    for (; *layout != '\0'; text++, layout++) {
-        uint8_t digit = (uint8_t)(*text - '0');
-        if (*layout == '0' ? digit > 9 : *text != *layout)
+#pragma GCC unroll 16
+    for (size_t i = 0; i < size; i++) {
+        uint8_t digit = (uint8_t)(text[i] - '0');
+        if (layout[i] == '0' ? digit > 9 : text[i] != layout[i])
             return false;
-        if (*layout == '0')
+        if (layout[i] == '0')
             *numbers = *numbers * 10 + digit;
         else
             *++numbers = 0;
@@ -142,18 +147,18 @@ static bool read_fraction(const char *text, size_t size, int *microseconds) {
 
 /* Gives microseconds since PostgreSQL's epoch. */
 static bool read_moment(struct value value, bool timed, int64_t *moment) {
-    const char *layout = timed ? TIMESTAMP_LAYOUT : DATE_LAYOUT;
-    size_t least = strlen(layout);
-    int numbers[6] = {0};
+    size_t least = timed ? strlen(TIMESTAMP_LAYOUT) : strlen(DATE_LAYOUT);
+    int date[3], time[4] = {0};
     if (value.size < least || (!timed && value.size > least) ||
-        !read_layout(value.text, layout, numbers))
+        !read_layout(value.text, DATE_LAYOUT, date) ||
+        (timed && !read_layout(value.text + strlen(DATE_LAYOUT), TIME_LAYOUT, time)))
         return false;
-    struct moment_parts parts = {.year = numbers[0],
-                                 .month = numbers[1],
-                                 .day = numbers[2],
-                                 .hour = numbers[3],
-                                 .minute = numbers[4],
-                                 .second = numbers[5]};
+    struct moment_parts parts = {.year = date[0],
+                                 .month = date[1],
+                                 .day = date[2],
+                                 .hour = time[1],
+                                 .minute = time[2],
+                                 .second = time[3]};
     if (parts.year == 0 || parts.hour > 23 || parts.second > 59 ||
         !read_fraction(value.text + least, value.size - least, &parts.microsecond) ||
         !moment_join(&parts, moment))

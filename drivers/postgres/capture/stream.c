@@ -14,8 +14,8 @@
 /* In WAL bytes. A piece is materialised on the source, and each call decodes again from the
  * slot's restart position, so pieces start small, to get the target going, and then grow. */
 #define PIECE_LEAST (4 * MIB)
+#define PIECE_FIRST (5 * MIB)
 #define PIECE_MOST (256 * MIB)
-#define PIECES_AT_FIRST 12
 #define PIECE_GROWTH 5
 #define REREAD_MOST (512 * MIB)
 /* A transaction that outlasts its piece gets one more try, in a piece of up to this size. */
@@ -103,9 +103,8 @@ static bool plan_piece(struct stream *stream, uint64_t from, uint64_t *end, stru
         return slot != NULL;
     uint64_t left = lsn_parse(result_text(slot, 0, "flushed")) - from;
     uint64_t reread = from - lsn_parse(result_text(slot, 0, "restart_lsn"));
-    uint64_t size = MIN(MAX(PIECE_GROWTH * MAX(reread, stream->piece_size),
-                            MAX(left / PIECES_AT_FIRST, PIECE_LEAST)),
-                        PIECE_MOST);
+    uint64_t size =
+        MIN(MAX(PIECE_GROWTH * MAX(reread, stream->piece_size), PIECE_FIRST), PIECE_MOST);
     if (stream->widens)
         size = MIN(left, PIECE_WIDE);
     else if (left < size + size / 3)
