@@ -113,17 +113,18 @@ static bool is_stored(struct home *home, const char *alias, const char *connecti
 
 static void *probe(void *context) {
     struct side *side = context;
-    if (side->connection != NULL)
-        driver_for(side->connection)->probe(side->connection, &side->description, &side->failure);
+    driver_for(side->connection)->probe(side->connection, &side->description, &side->failure);
     return NULL;
 }
 
 static void probe_all(struct builder *builder) {
     pthread_t threads[COUNT_OF(builder->sides)];
+    size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(threads); i++)
-        threads[i] = thread_start(probe, &builder->sides[i]);
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
-        pthread_join(threads[i], NULL);
+        if (builder->sides[i].connection != NULL)
+            threads[count++] = thread_start(probe, &builder->sides[i]);
+    while (count > 0)
+        pthread_join(threads[--count], NULL);
 }
 
 /* After the first start, a database that is down is waited for. */
