@@ -9,7 +9,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#define BUCKETS ((size_t)1 << 16)
+#define BUCKETS ((size_t)1 << 18)
 #define BUCKET_SIZE 15
 #define TABLES ((size_t)1 << 16)
 #define FETCHED_TOGETHER 32
