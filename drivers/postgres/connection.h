@@ -10,7 +10,7 @@
 #define APPLICATION_NAME "strait"
 /* Milliseconds to wait for one of the application's locks while holding another. In a deadlock the
  * server ends whoever has waited for a second, and that must not be the application. */
-#define LOCK_PATIENCE "400"
+#define LOCK_PATIENCE 400
 /* Microseconds from 1970 to PostgreSQL's epoch. */
 #define POSTGRES_EPOCH INT64_C(946684800000000)
 /* How the data of a COPY in binary start: this with its NUL, and then zeros. */

@@ -84,17 +84,20 @@ def await_retry(source, table):
                                                    table)) or len(starts) > 1, "a second wait")
 
 
-def test_reading_the_schema_lets_go_of_its_locks_for_ddl(new_instance, source, target, owner_of):
+@pytest.mark.parametrize("locked", ["zones", "shown"])
+def test_reading_the_schema_lets_go_of_its_locks_for_ddl(new_instance, source, target, owner_of,
+                                                         locked):
     owner = owner_of(source)
-    owner.execute(f"{NOTES}; CREATE TABLE zones (id int PRIMARY KEY)")
+    owner.execute(f"{NOTES}; CREATE TABLE zones (id int PRIMARY KEY); CREATE VIEW shown AS SELECT")
     instance = new_instance(owner, target).start()
     instance.wait()
     with source.connect() as application:
-        application.execute("BEGIN; LOCK zones")
+        application.execute(f"BEGIN; LOCK {locked}")
         owner.execute("CREATE TABLE late (id int PRIMARY KEY); INSERT INTO late VALUES (1)")
-        await_retry(source, "zones")
+        await_retry(source, locked)
         application.execute("LOCK notes; COMMIT")
     instance.wait()
+    assert "pg_dump" not in instance.sender.output()
     assert_equal(source, target)
 
 

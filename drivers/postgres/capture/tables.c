@@ -182,7 +182,7 @@ static bool find_root(struct connection *connection, struct arena *arena, Oid oi
             "  THEN pg_get_partition_constraintdef(c.oid) END AS bound"
             " FROM pg_class c JOIN pg_class r ON r.oid = pg_partition_root(c.oid)"
             " JOIN pg_namespace n ON n.oid = r.relnamespace WHERE c.oid = $1 AND c.relispartition",
-            number_text(oid).text, LOCK_PATIENCE);
+            number_text(oid).text, number_text(LOCK_PATIENCE).text);
     } while (root == NULL && error_has_state(error, "55P03") &&
              PQtransactionStatus(connection->pg) == PQTRANS_IDLE);
     if (PQntuples(root) > 0) {

@@ -61,7 +61,7 @@ static const char guarded_sql[] =
 
 #define OTHER_SESSIONS                                                                             \
     " FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"        \
-    "   AND usesysid IS NOT NULL AND application_name <> '" APPLICATION_NAME                       \
+    "   AND usesysid IS NOT NULL AND split_part(application_name, ':', 1) <> '" APPLICATION_NAME   \
     "'"                                                                                            \
     "   AND backend_type = 'client backend'"
 

@@ -3,6 +3,7 @@
 
 #include "dataplane/base/file.h"
 #include "dataplane/base/log.h"
+#include "drivers/postgres/sql.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -31,16 +32,44 @@ static bool read_back(int file, struct buffer *out, struct error *error) {
     return file_read(path, OUTPUT_LIMIT, out, error);
 }
 
-static bool ends_well(pid_t child, const struct stop *stop) {
+static char *session_name(struct arena *arena, PGconn *pg) {
+    return arena_printf(arena, APPLICATION_NAME ":dump:%d", PQbackendPID(pg));
+}
+
+/* pg_dump holds a lock on every table, and has no timeout for its waits on views. So a wait is
+ * cancelled from here, with the state of a lock timeout. */
+static bool check_not_waiting(struct connection *connection, struct error *error) {
+    CLEANUP(arena_free) struct arena arena = {0};
+    AUTO_FREE char *sql = sql_make(
+        "SELECT pg_stat_clear_snapshot();"
+        "SELECT (pg_blocking_pids(pid))[1] AS holder, pg_cancel_backend(pid) FROM pg_stat_activity"
+        " WHERE application_name = %L AND usename = session_user AND wait_event_type = 'Lock'",
+        session_name(&arena, connection->pg));
+    AUTO_RESULT *waiting = connection_query(connection, error, sql);
+    if (PQntuples(waiting) == 0)
+        return waiting != NULL;
+    error_set(error, ERROR_TRANSIENT, "the schema cannot be read while process %s holds a lock",
+              result_text(waiting, 0, "holder"));
+    text_format(error->state, sizeof error->state, "55P03");
+    return false;
+}
+
+/* False if the child had to be ended. */
+static bool await_end(pid_t child, struct connection *connection, int *status,
+                      struct error *error) {
+    const struct stop *stop = connection->stop;
     AUTO_CLOSE int handle = pidfd_open(child, 0);
     struct pollfd watched[] = {{.fd = handle, .events = POLLIN},
                                {.fd = stop != NULL ? stop_descriptor(stop) : -1, .events = POLLIN}};
-    while (handle >= 0 && poll(watched, COUNT_OF(watched), -1) < 0)
-        continue;
+    bool fine = true;
+    while (fine && handle >= 0 && poll(watched, COUNT_OF(watched), LOCK_PATIENCE) <= 0)
+        fine = check_not_waiting(connection, error);
     if (watched[1].revents != 0)
+        fine = error_set(error, ERROR_TRANSIENT, "stopped on request");
+    if (!fine)
         kill(child, SIGKILL);
-    int status = 0;
-    return waitpid(child, &status, 0) == child && status == 0;
+    waitpid(child, status, 0);
+    return fine;
 }
 
 static bool run_program(struct connection *connection, char *const *arguments,
@@ -58,7 +87,10 @@ static bool run_program(struct connection *connection, char *const *arguments,
         error_system(error, "cannot run %s", arguments[0]);
         return error_hint(error, "install PostgreSQL's client programs, and put pg_dump on PATH");
     }
-    if (ends_well(child, connection->stop))
+    int status = -1;
+    if (!await_end(child, connection, &status, error))
+        return false;
+    if (status == 0)
         return read_back(out, output, error);
 
     AUTO_BUFFER text = {0};
@@ -68,13 +100,11 @@ static bool run_program(struct connection *connection, char *const *arguments,
     static const char *const races[] = {"does not exist", "cache lookup failed",
                                         "could not open relation", "could not find tuple",
                                         "deadlock detected"};
-    bool locked_out = strstr(buffer_text(&text), "LOCK TABLE") != NULL;
-    bool passing = text.size == 0 || locked_out;
+    bool passing = text.size == 0;
     for (size_t i = 0; i < COUNT_OF(races); i++)
         passing |= strstr(buffer_text(&text), races[i]) != NULL;
     error_set(error, passing ? ERROR_TRANSIENT : ERROR_FAILED, "%s failed: %.*s", arguments[0],
               (int)strcspn(buffer_text(&text), "\n"), buffer_text(&text));
-    text_format(error->state, sizeof error->state, "%s", locked_out ? "55P03" : "");
     return error_hint(error, "mend that, so that pg_dump --schema-only works as this user");
 }
 
@@ -115,22 +145,10 @@ static const char *database_argument(struct arena *arena, PGconn *pg) {
             (option->compiled == NULL || strcmp(option->val, option->compiled) != 0))
             put_setting(&text, option->keyword, option->val);
     PQconninfoFree(options);
+    put_setting(&text, "application_name", session_name(arena, pg));
     put_setting(&text, "options",
                 arena_printf(arena, "%s -c standard_conforming_strings=on", PQoptions(pg)));
     return arena_printf(arena, "--dbname=%s", buffer_text(&text));
-}
-
-/* Pauses if some table is locked. Otherwise the failure had another cause, and stands. */
-static bool make_way(struct connection *connection, int attempt, struct error *error) {
-    AUTO_RESULT *holder = connection_query(
-        connection, error,
-        "SELECT pid, pg_sleep(0.4) FROM pg_locks"
-        " WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock'"
-        "   AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) LIMIT 1");
-    if (PQntuples(holder) > 0 && attempt % 100 == 3)
-        log_warning(EVENT_LOAD, "the schema cannot be read while process %s locks a table; waiting",
-                    result_text(holder, 0, "pid"));
-    return PQntuples(holder) > 0;
 }
 
 bool dump_take(struct connection *connection, const char *program, const char *snapshot,
@@ -153,7 +171,6 @@ bool dump_take(struct connection *connection, const char *program, const char *s
         "--no-publications",
         "--no-subscriptions",
         "--exclude-schema=strait",
-        arena_printf(&arena, "--lock-wait-timeout=%s", LOCK_PATIENCE),
         arena_printf(&arena, "--encoding=%s", connection_encoding(connection)),
         arena_printf(&arena, "--snapshot=%s", snapshot),
         database_argument(&arena, connection->pg),
@@ -172,8 +189,13 @@ bool dump_take(struct connection *connection, const char *program, const char *s
 
     AUTO_BUFFER archive = {0};
     for (int attempt = 1;
-         !run_program(connection, arguments.items, environment.items, &archive, error); attempt++)
-        if (!error_has_state(error, "55P03") || !make_way(connection, attempt, error))
+         !run_program(connection, arguments.items, environment.items, &archive, error); attempt++) {
+        if (!error_has_state(error, "55P03"))
             return false;
+        if (attempt % 100 == 3)
+            log_warning(EVENT_LOAD, "%s; waiting", error->message);
+        if (!connection_run(connection, error, "SELECT pg_sleep(0.4)"))
+            return false;
+    }
     return dump_parse(scan_over(archive.data, archive.size), dump, error);
 }
