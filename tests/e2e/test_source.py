@@ -1,5 +1,4 @@
 """Strait does the source no harm, and notices when the source cannot go on where it left off."""
-import re
 import shutil
 from dataclasses import replace
 
@@ -195,29 +194,6 @@ def test_a_large_transaction_in_a_backlog_outlasts_its_piece(private_server, new
     instance.wait()
     assert target.value("SELECT count(*) FROM bulk") == 100001
     assert server.log.read_text().count("statement: COPY (SELECT data") == 2
-
-
-@pytest.mark.parametrize("slots, way", [(2, "peek"), (3, "get")])
-def test_a_backlog_is_read_from_a_copy_of_the_slot_unless_that_takes_the_last(
-        private_server, new_instance, target, slots, way):
-    server = private_server(max_replication_slots=str(slots), log_statement="all")
-    source = server.create_database()
-    source.execute("CREATE TABLE log (number int, note text)")
-    instance = new_instance(source, target).start()
-    instance.wait()
-    instance.stop()
-    with source.connect(autocommit=False) as straddling:
-        straddling.execute("INSERT INTO log VALUES (0)")
-        source.execute("""DO $$ BEGIN FOR i IN 1..1500 LOOP
-            INSERT INTO log SELECT i, md5(g::text) FROM generate_series(1, 100) g; COMMIT;
-        END LOOP; END $$""")
-    instance.start().wait()
-    wait_until(lambda: source.column("SELECT active AND NOT temporary FROM pg_replication_slots")
-               == [True] and "START_REPLICATION" in server.log.read_text().rpartition("COPY (")[2],
-               "the walsender")
-    assert_equal(source, target)
-    assert re.findall(r"statement: COPY .*pg_logical_slot_(\w+)_binary",
-                      server.log.read_text()) == [way, way]
 
 
 def test_an_idle_database_releases_the_wal_of_a_busy_cluster(new_database, source, instance):

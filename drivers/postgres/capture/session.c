@@ -6,7 +6,7 @@
 #include "drivers/postgres/capture/continuity.h"
 #include "drivers/postgres/capture/first_start.h"
 #include "drivers/postgres/capture/oversize.h"
-#include "drivers/postgres/capture/pieces.h"
+#include "drivers/postgres/capture/stream.h"
 #include "drivers/postgres/ddl/follower.h"
 #include "drivers/postgres/ddl/reader.h"
 #include "drivers/postgres/horizon.h"
@@ -277,9 +277,8 @@ static void wait_for_news(struct capture *capture) {
 
 static bool follow(struct capture *capture, struct error *error) {
     struct stream *stream = &capture->stream;
-    struct pieces pieces = {.stream = stream};
     for (bool more = true; more;)
-        if (!pieces_read(&pieces, &more, error) || !work_between(capture, false, error) ||
+        if (!stream_catch_up(stream, &more, error) || !work_between(capture, false, error) ||
             !outlet_seal(stream->outlet, true, error))
             return false;
     if (!stream_start(stream, error))

@@ -11,6 +11,18 @@
 #define REPORT_SOON (100 * MILLISECOND)
 #define REPORT_ANYWAY SECOND
 
+/* In WAL bytes. A piece is materialised on the source, and each call decodes again from the
+ * slot's restart position, so pieces start small, to get the target going, and then grow. */
+#define PIECE_LEAST (4 * MIB)
+#define PIECE_FIRST (5 * MIB)
+#define PIECE_MOST (256 * MIB)
+#define PIECE_GROWTH 5
+#define REREAD_MOST (512 * MIB)
+/* A transaction that outlasts its piece gets one more try, in a piece of up to this size. */
+#define PIECE_WIDE (1024 * MIB)
+/* The walsender pays for each message, and a piece for each byte. They meet at about this size. */
+#define LONG_MESSAGE 400
+
 static void take_notice(void *context, const PGresult *notice) {
     struct stream *stream = context;
     const char *function = PQresultErrorField(notice, PG_DIAG_SOURCE_FUNCTION);
@@ -25,12 +37,108 @@ bool stream_watch(struct stream *stream, struct error *error) {
                           "SET client_min_messages = warning; SET work_mem = '64MB'");
 }
 
-bool stream_check_complete(const struct stream *stream, struct error *error) {
+/* Fails as the versions before 18 do by themselves. */
+static bool check_complete(const struct stream *stream, struct error *error) {
     if (!stream->skipping)
         return true;
     error_set(error, ERROR_FAILED, "the source skips changes for want of their publication");
     text_format(error->state, sizeof error->state, "42704");
     return false;
+}
+
+static bool take_copied(void *context, const char *row, size_t size, struct error *error) {
+    struct stream *stream = context;
+    struct scan scan = scan_over(row, size);
+    if (size >= COPY_HEADER_SIZE && memcmp(row, COPY_SIGNATURE, sizeof COPY_SIGNATURE) == 0)
+        scan_bytes(&scan, COPY_HEADER_SIZE);
+    if (scan_big(&scan, 2) != 1)
+        return true;
+    scan_big(&scan, 4);
+    stream->piece_messages++;
+    stream->piece_bytes += size;
+    return check_complete(stream, error) && pgoutput_take(stream->parser, scan, error);
+}
+
+static bool read_piece(struct stream *stream, uint64_t end, struct error *error) {
+    const char *slot = stream->slot.text;
+    stream->piece_messages = stream->piece_bytes = 0;
+    AUTO_FREE char *sql = sql_make(
+        "COPY (SELECT data FROM pg_logical_slot_peek_binary_changes(%L, %L, NULL,"
+        "  'proto_version', '2', 'streaming', 'on', 'publication_names', '%s,%s_i'))"
+        " TO STDOUT (FORMAT binary)",
+        slot, lsn_format(end).text, slot, slot);
+    return connection_copy_out(stream->connection, sql, take_copied, stream, error);
+}
+
+/* A piece starts at the slot's confirmed position, and the walsender too has less to read again
+ * once the slot has moved. Advancing moves the restart position only to the first point that would
+ * serve. If there was one, a second pass takes it to the last, for a fraction of what decoding
+ * that stretch again would cost. */
+static bool advance_slot(struct stream *stream, uint64_t to, struct error *error) {
+    AUTO_FREE char *sql = sql_make(
+        "SELECT restart_lsn, pg_replication_slot_advance(slot_name, at)"
+        " FROM pg_replication_slots, CAST(%L AS pg_lsn) AS at"
+        " WHERE slot_name = %L AND at > confirmed_flush_lsn AND at - restart_lsn <= %u"
+        "   AND pg_current_wal_flush_lsn() - confirmed_flush_lsn >= %u",
+        lsn_format(to).text, stream->slot.text, REREAD_MOST, PIECE_LEAST);
+    AUTO_RESULT *moved = connection_query(stream->connection, error, sql);
+    if (PQntuples(moved) == 0)
+        return moved != NULL;
+    AUTO_FREE char *again = sql_make(
+        "SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn) FROM pg_replication_slots"
+        " WHERE slot_name = %L AND restart_lsn > %L AND confirmed_flush_lsn - restart_lsn >= %u",
+        stream->slot.text, result_text(moved, 0, "restart_lsn"), PIECE_LEAST);
+    return connection_run(stream->connection, error, again);
+}
+
+/* Gives the piece's end, or 0 if a piece is not worth its cost. */
+static bool plan_piece(struct stream *stream, uint64_t from, uint64_t *end, struct error *error) {
+    AUTO_FREE char *sql = sql_make(
+        "SELECT restart_lsn, confirmed_flush_lsn, pg_current_wal_flush_lsn() AS flushed"
+        " FROM pg_replication_slots WHERE slot_name = %L AND current_setting('temp_file_limit') = '-1'",
+        stream->slot.text);
+    AUTO_RESULT *slot = connection_query(stream->connection, error, sql);
+    *end = 0;
+    if (PQntuples(slot) == 0)
+        return slot != NULL;
+    uint64_t left = lsn_parse(result_text(slot, 0, "flushed")) - from;
+    uint64_t reread = from - lsn_parse(result_text(slot, 0, "restart_lsn"));
+    uint64_t size =
+        MIN(MAX(PIECE_GROWTH * MAX(reread, stream->piece_size), PIECE_FIRST), PIECE_MOST);
+    if (stream->widens)
+        size = MIN(left, PIECE_WIDE);
+    else if (left < size + size / 3)
+        size = left;
+    stream->piece_size = size;
+    stream->may_widen = !stream->widens && size < left;
+    if (lsn_parse(result_text(slot, 0, "confirmed_flush_lsn")) == from && left >= PIECE_LEAST &&
+        reread <= REREAD_MOST)
+        *end = from + size;
+    return true;
+}
+
+bool stream_catch_up(struct stream *stream, bool *more, struct error *error) {
+    *more = false;
+    if (!outlet_sync(stream->outlet, error))
+        return false;
+    uint64_t from = lsn_of(outlet_durable(stream->outlet)), end;
+    if (!advance_slot(stream, from, error) || !plan_piece(stream, from, &end, error))
+        return false;
+    if (end == 0)
+        return true;
+    if (!read_piece(stream, end, error))
+        return false;
+    /* A piece that mostly holds unfinished transactions would be decoded over and over. */
+    bool passed = !pgoutput_spooling(stream->parser) &&
+                  lsn_of(outlet_position(stream->outlet)) > from + (end - from) / 2;
+    pgoutput_restart(stream->parser);
+    /* Decoding has gone through every record that starts before `end`. */
+    if (passed)
+        outlet_advance(stream->outlet, lsn_position(end), pgoutput_commit_time(stream->parser));
+    stream->widens = !passed && stream->may_widen;
+    *more =
+        (passed || stream->widens) && stream->piece_bytes <= stream->piece_messages * LONG_MESSAGE;
+    return true;
 }
 
 bool stream_start(struct stream *stream, struct error *error) {
@@ -83,7 +191,7 @@ bool stream_read(struct stream *stream, bool *dry, struct error *error) {
         if (size < 0)
             return fail_ended(stream, error);
         if (size > 0) {
-            bool fine = stream_check_complete(stream, error) &&
+            bool fine = check_complete(stream, error) &&
                         take_message(stream, scan_over(data, (size_t)size), error);
             PQfreemem(data);
             if (!fine)

@@ -1,4 +1,4 @@
-/* A replication connection, and the reading of a slot from its walsender. */
+/* The two ways of reading a slot, both on one replication connection. */
 #pragma once
 
 #include "drivers/postgres/capture/pgoutput.h"
@@ -17,13 +17,17 @@ struct stream {
     bool reply_wanted; /* the server asked for a report */
     int64_t reported_at;
     uint64_t reported;
+    uint64_t piece_size; /* of the last one, in WAL */
+    size_t piece_messages, piece_bytes;
+    bool may_widen; /* the last piece was of the usual size, and left some WAL */
+    bool widens;    /* the next one is wide */
 };
 
 /* Before any reading: listens for the server's warnings. */
 bool stream_watch(struct stream *stream, struct error *error);
-/* Fails if the server has warned that it skips changes, as the versions before 18 do by themselves.
- */
-bool stream_check_complete(const struct stream *stream, struct error *error);
+/* Reads one bounded piece of a backlog through the SQL interface, which costs the source half of
+ * what the walsender does, and syncs it. Clears `*more` when the walsender should take over. */
+bool stream_catch_up(struct stream *stream, bool *more, struct error *error);
 
 bool stream_start(struct stream *stream, struct error *error);
 /* Takes a bounded number of messages, and sets `*dry` if the socket ran out of them. */
