@@ -65,5 +65,5 @@ void findings_log(const struct findings *findings, enum log_event event) {
 void findings_free(struct findings *findings) {
     free(findings->items);
     arena_free(&findings->arena);
-    *findings = (struct findings){0};
+    *findings = (struct findings){};
 }

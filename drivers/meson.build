@@ -1,20 +1,3 @@
-foreach name, path : {
-  'bounds': 'postgres/ddl/bounds.sql',
-  'contest': 'postgres/peers/contest.sql',
-  'corrections': 'postgres/peers/corrections.sql',
-  'format': 'postgres/format.sql',
-  'guard': 'postgres/ddl/guard.sql',
-  'handover': 'postgres/ddl/handover.sql',
-  'lineage': 'postgres/peers/lineage.sql',
-  'strides': 'postgres/peers/strides.sql',
-  'triggers': 'postgres/ddl/triggers.sql',
-  'versions': 'postgres/peers/versions.sql',
-  'watch': 'postgres/peers/watch.sql',
-}
-  text = import('fs').read(path).replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
-  configure_file(output: name + '_sql.h', configuration: {name.to_upper() + '_SQL': '"' + text + '"'})
-endforeach
-
 drivers_needs = [flow, dependency('libpq')]
 drivers = declare_dependency(dependencies: drivers_needs,
   link_with: static_library('drivers', files(

@@ -16,7 +16,7 @@ json_t *verify_encode_names(const struct table *table) {
 }
 
 static void pass_entry(const struct selection *selection, json_t *entry, json_t *passed) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct table table = verify_names(entry);
     const struct table_rule **rules;
     size_t count = selection_choose(&arena, selection, &table, &rules);

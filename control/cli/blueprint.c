@@ -88,7 +88,7 @@ bool blueprint_is_both_ways(struct home *home) {
 
 static bool check_role(struct builder *builder, bool *differs, struct error *error) {
     AUTO_FREE char *role = NULL;
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     const char *folder = home_folder(builder->home);
     if (!registry_setting(builder->home, ROLE_SETTING, &role, error) ||
         !registry_list(builder->home, &groups, error))
@@ -104,7 +104,7 @@ static bool check_role(struct builder *builder, bool *differs, struct error *err
 }
 
 static bool is_stored(struct home *home, const char *alias, const char *connection) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct credential stored;
     struct error ignored;
     return connection != NULL && credentials_find(home, NULL, alias, &arena, &stored, &ignored) &&
@@ -156,8 +156,8 @@ static bool check_reached(struct builder *builder, struct side *side, struct err
 }
 
 static bool store_login(struct builder *builder, struct side *side, struct error *error) {
-    CLEANUP(arena_free) struct arena arena = {0};
-    struct credential stored = {0};
+    CLEANUP(arena_free) struct arena arena = {};
+    struct credential stored = {};
     if (!credentials_find(builder->home, NULL, side->alias, &arena, &stored, error) &&
         error->code != ERROR_MISSING)
         return false;
@@ -174,7 +174,7 @@ static bool store_login(struct builder *builder, struct side *side, struct error
  * be merged, and is set aside. */
 static bool merge(const struct template *template, const char *path, const char *former,
                   const char *lines, struct buffer *out, struct error *error) {
-    AUTO_BUFFER file = {0};
+    AUTO_BUFFER file = {};
     bool exists = file_read(path, PARAMETER_FILE_LIMIT, &file, error);
     if (!exists && error->code != ERROR_MISSING)
         return false;
@@ -209,7 +209,7 @@ static bool write_file(struct builder *builder, const struct template *template,
         return true;
     builder->changed = true;
     AUTO_FREE char *setting = memory_printf("lines of %s", template->name);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     return merge(template, path, former, lines, &text, error) &&
            file_replace(path, text.data, text.size, error) &&
            registry_set(builder->home, setting, lines, error);
@@ -331,7 +331,7 @@ static bool check_distinct(struct builder *builder, struct side *side, struct er
 static bool check_peer(struct builder *builder, struct side *side, struct error *error) {
     if (builder->blueprint->peer_count == 0 || builder->established || side == builder->sides)
         return true;
-    CLEANUP(findings_free) struct findings findings = {0};
+    CLEANUP(findings_free) struct findings findings = {};
     const struct driver *driver = driver_for(side->connection);
     if (driver->capture == NULL)
         return error_refuse(error, "Name PostgreSQL databases.",

@@ -25,7 +25,7 @@ static char *home_of(const struct arguments *arguments, const char *path) {
 
 static void check_file(const struct arguments *arguments, const char *path,
                        struct problems *problems) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     AUTO_FREE char *home = home_of(arguments, path);
     struct error error;
     if (file_read(path, PARAMS_FILE_LIMIT, &text, &error))
@@ -66,7 +66,7 @@ static json_t *describe_problems(const char *path, const struct problems *proble
 
 static bool run_check(const struct arguments *arguments, struct error *error) {
     if (arguments_has(arguments, "reference")) {
-        AUTO_BUFFER reference = {0};
+        AUTO_BUFFER reference = {};
         grammar_describe(&reference);
         fputs(buffer_text(&reference), stdout);
         return true;
@@ -77,7 +77,7 @@ static bool run_check(const struct arguments *arguments, struct error *error) {
     bool passed = true;
     for (size_t i = 0; i < arguments->operand_count; i++) {
         const char *path = arguments->operands[i];
-        CLEANUP(problems_free) struct problems problems = {0};
+        CLEANUP(problems_free) struct problems problems = {};
         check_file(arguments, path, &problems);
         if (files != NULL)
             json_array_append_new(files, describe_problems(path, &problems));
@@ -109,7 +109,7 @@ const struct verb verb_check = {
             {.name = "strict", .help = "Fail on a warning too"},
             {.name = "reference", .help = "List the parameters, and check nothing"},
             OPTION_JSON,
-            {0},
+            {},
         },
     .run = run_check,
 };

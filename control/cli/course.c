@@ -11,8 +11,8 @@
 #define START_POLL_INTERVAL (2 * MILLISECOND)
 
 bool course_open(struct home *home, struct course *course, struct error *error) {
-    AUTO_GROUPS readers = {0};
-    AUTO_GROUPS writers = {0};
+    AUTO_GROUPS readers = {};
+    AUTO_GROUPS writers = {};
     if (!stretch_list(home, &readers, error))
         return false;
     if (readers.count > 1)

@@ -359,7 +359,7 @@ const struct verb verb_cutover = {
             {.name = "source-lost", .help = "Promote the target without its source"},
             {"margin", "COUNT", .help = "With --source-lost: values that sequences skip (100000)"},
             OPTION_JSON,
-            {0},
+            {},
         },
     .run = run_cutover,
 };

@@ -48,7 +48,7 @@ static void print_json(struct examination *examination) {
 }
 
 static void print_finding(const struct finding *finding) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     buffer_printf(&text, "%-8s %s%s", level_names[finding->level], finding->subject,
                   finding->message[0] != '\0' ? ": " : "");
     buffer_put_escaped(&text, finding->message, strlen(finding->message));
@@ -135,7 +135,7 @@ const struct verb verb_doctor = {
             {"dpdk", "DEVICE", .help = "Also check this host for a DPDK port"},
             {"script", "source|target", .help = "Print only that side's administrator script"},
             OPTION_JSON,
-            {0},
+            {},
         },
     .run = run_doctor,
 };

@@ -33,7 +33,7 @@ static const struct verb_option options[] = {
     {.name = "definitions", .help = "Show the table definitions"},
     {.name = "follow", .help = "Wait for more at the end"},
     {.name = "json", .help = "Print one JSON object a line"},
-    {0},
+    {},
 };
 
 static void dump_free(struct dump *dump) {
@@ -115,7 +115,7 @@ static bool run_logdump(const struct arguments *arguments, struct error *error) 
     uint64_t damaged = 0;
     for (size_t i = 0; i < arguments->operand_count; i++) {
         AUTO_FREE char *path = session_find_trail(home, arguments->operands[i]);
-        dump.census = (struct census){0};
+        dump.census = (struct census){};
         bool read = dump_trail(&dump, path, error);
         if (read && (dump.count || dump.check))
             census_show(&dump.census, &dump.display, path, dump.count);

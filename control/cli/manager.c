@@ -24,7 +24,7 @@ const struct verb verb_manager = {
     .options =
         (const struct verb_option[]){
             {.name = "quiet", .help = "Do not show events; they are in ggserr.log"},
-            {0},
+            {},
         },
     .run = run_manager,
 };

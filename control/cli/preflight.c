@@ -17,7 +17,7 @@ bool preflight_connection(struct arena *arena, char *operand, const char *side,
         return error_refuse(error, "Write it as postgresql://user@host:port/database.",
                             "the %s is neither a URI nor a connection string", side);
     *connection = arena_printf(arena, "%s%s", is_name ? "dbname=" : "", operand);
-    AUTO_BUFFER masked = {0};
+    AUTO_BUFFER masked = {};
     report_mask(operand, &masked);
     strncpy(operand, buffer_text(&masked), strlen(operand));
     return true;
@@ -49,7 +49,7 @@ bool preflight_selection(const struct arguments *arguments, struct arena *arena,
 void preflight_disk(const char *folder, struct findings *findings) {
     AUTO_FREE char *copy = memory_printf("%s/dirdat", folder);
     char *nearest = copy;
-    struct statvfs disk = {0};
+    struct statvfs disk = {};
     while (statvfs(nearest, &disk) != 0 && strlen(nearest) > 1)
         nearest = dirname(nearest);
     uint64_t space = (uint64_t)disk.f_bavail * disk.f_frsize;

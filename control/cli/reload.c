@@ -7,7 +7,7 @@
 /* Where a home has several targets, a table that any of their sources has is enough. */
 static bool reload_everywhere(struct home *home, const struct table_pattern *pattern, json_t *names,
                               struct error *error) {
-    AUTO_GROUPS readers = {0};
+    AUTO_GROUPS readers = {};
     if (!stretch_list(home, &readers, error))
         return false;
     for (size_t i = 0; i < readers.count; i++) {
@@ -24,7 +24,7 @@ static bool reload_everywhere(struct home *home, const struct table_pattern *pat
 }
 
 static bool run_reload(const struct arguments *arguments, struct error *error) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct table_pattern pattern;
     if (!pattern_parse(&arena, arguments->operands[0], &pattern, error))
         return false;
@@ -40,7 +40,7 @@ static bool run_reload(const struct arguments *arguments, struct error *error) {
     }
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
-        AUTO_BUFFER line = {0};
+        AUTO_BUFFER line = {};
         buffer_put_escaped(&line, name, strlen(name));
         printf("Reloaded %s.\n", buffer_text(&line));
     }
@@ -58,6 +58,6 @@ const struct verb verb_reload = {
         "rows until the new ones replace them at once, and then this returns. A Replicat that has\n"
         "stopped on that table is started again. It runs in either host's home, and the copy goes\n"
         "on if it is interrupted.",
-    .options = (const struct verb_option[]){OPTION_JSON, {0}},
+    .options = (const struct verb_option[]){OPTION_JSON, {}},
     .run = run_reload,
 };

@@ -82,7 +82,7 @@ const struct verb verb_remove = {
         (const struct verb_option[]){
             {.name = "force",
              .help = "Go on past a database that cannot be reached, and wait for no peer"},
-            {0},
+            {},
         },
     .run = run_remove,
 };

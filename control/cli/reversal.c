@@ -63,7 +63,7 @@ static bool check_plain(UNUSED void *context, const struct endpoint *endpoint,
 /* No schema is copied on the way back, so pg_dump's version is no obstacle. */
 static bool check_new_source(UNUSED void *context, const struct endpoint *endpoint,
                              UNUSED const struct config *config, struct error *error) {
-    CLEANUP(findings_free) struct findings findings = {0};
+    CLEANUP(findings_free) struct findings findings = {};
     driver_for(endpoint->connection)->check(endpoint, NULL, &findings);
     for (size_t i = 0; i < findings.count; i++)
         if (strcmp(findings.items[i].subject, "pg_dump") == 0)
@@ -74,7 +74,7 @@ static bool check_new_source(UNUSED void *context, const struct endpoint *endpoi
 
 static bool copy_parameters(struct home *home, const struct group *old, const char *name,
                             const char *alias, const char *exclusions, struct error *error) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct parameter_line *lines;
     size_t count, replaced = 0;
     if (!lines_read(home, old->name, &arena, &lines, &count, error))
@@ -96,13 +96,13 @@ static bool write_extract(struct course *course, const struct direction *next,
                           struct error *error) {
     struct home *home = course->stretch.home;
     struct group extract = group_of(next, GROUP_EXTRACT);
-    AUTO_ROLL shared = {0};
-    AUTO_ROLL present = {0};
+    AUTO_ROLL shared = {};
+    AUTO_ROLL present = {};
     if (!copy_parameters(home, &course->writer, next->extract, next->from, "", error) ||
         !roll_read(home, &course->writer, NULL, &shared, error) ||
         !roll_read(home, &extract, NULL, &present, error))
         return false;
-    AUTO_BUFFER exclusions = {0};
+    AUTO_BUFFER exclusions = {};
     for (size_t i = 0; i < present.count; i++)
         if (!roll_has(&shared, present.names[i]))
             buffer_printf(&exclusions, "TABLEEXCLUDE %s\n", present.names[i]);

@@ -14,7 +14,7 @@ struct reading {
 
 static void enter(void *context, const struct table_logging *table) {
     struct roll *roll = context;
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     quote_table(&text, table->schema, table->name);
     char *name = arena_text(&roll->arena, buffer_text(&text));
     *(const char **)ARENA_PUSH(&roll->arena, roll->names, roll->count) = name;
@@ -25,7 +25,7 @@ static bool read_tables(void *context, const struct endpoint *endpoint,
                         UNUSED const struct config *config, struct error *error) {
     const struct reading *reading = context;
     struct endpoint source = *endpoint;
-    struct table_rule rule = {0};
+    struct table_rule rule = {};
     if (reading->pattern != NULL) {
         rule.source = *reading->pattern;
         source.selection = (struct selection){.rules = &rule, .rule_count = 1};
@@ -58,7 +58,7 @@ void roll_free(struct roll *roll) {
 bool lines_read(struct home *home, const char *group, struct arena *arena,
                 struct parameter_line **lines, size_t *count, struct error *error) {
     AUTO_FREE char *path = home_parameter_path(home, group);
-    AUTO_BUFFER file = {0};
+    AUTO_BUFFER file = {};
     if (!file_read(path, PARAMETER_FILE_LIMIT, &file, error))
         return false;
     *lines = NULL;
@@ -89,7 +89,7 @@ static bool starts_tables(const struct parameter_line *line) {
 
 bool lines_write(struct home *home, const char *group, const struct parameter_line *lines,
                  size_t count, const char *exclusions, const char *ending, struct error *error) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     for (size_t i = 0; i < count; i++) {
         if (starts_tables(&lines[i])) {
             buffer_put_text(&text, exclusions);

@@ -7,7 +7,7 @@
 static bool run_shell(const struct arguments *arguments, struct error *error) {
     if (!arguments_has(arguments, "reference"))
         return shell_run(arguments->home, error);
-    AUTO_BUFFER reference = {0};
+    AUTO_BUFFER reference = {};
     shell_describe(&reference);
     fputs(buffer_text(&reference), stdout);
     return true;
@@ -22,7 +22,7 @@ const struct verb verb_shell = {
     .options =
         (const struct verb_option[]){
             {.name = "reference", .help = "Print the table of commands as Markdown"},
-            {0},
+            {},
         },
     .run = run_shell,
 };

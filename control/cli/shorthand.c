@@ -18,7 +18,7 @@
 
 static bool put_patterns(const struct arguments *arguments, const char *option, const char *keyword,
                          const char *ending, struct buffer *out, struct error *error) {
-    AUTO_ARENA arena = {0};
+    AUTO_ARENA arena = {};
     const char *text;
     for (size_t i = 0; (text = arguments_value_at(arguments, option, i)) != NULL; i++) {
         struct table_pattern pattern;
@@ -121,7 +121,7 @@ static bool plan_link(const struct arguments *arguments, const struct address *l
 }
 
 static void warn_of_disk(const struct home *home) {
-    CLEANUP(findings_free) struct findings findings = {0};
+    CLEANUP(findings_free) struct findings findings = {};
     preflight_disk(home_folder(home), &findings);
     findings_log(&findings, EVENT_DISK);
 }
@@ -173,7 +173,7 @@ static bool plan_databases(const struct arguments *arguments, struct arena *aren
 }
 
 static bool run_replicate(const struct arguments *arguments, struct error *error) {
-    AUTO_ARENA arena = {0};
+    AUTO_ARENA arena = {};
     AUTO_BLUEPRINT blueprint = {.role = "replicate"};
     buffer_printf(&blueprint.link, "PORT %d\n", USUAL_PORT);
     return plan_tables(arguments, &blueprint.tables, error) &&
@@ -182,7 +182,7 @@ static bool run_replicate(const struct arguments *arguments, struct error *error
 }
 
 static bool run_send(const struct arguments *arguments, struct error *error) {
-    AUTO_ARENA arena = {0};
+    AUTO_ARENA arena = {};
     AUTO_BLUEPRINT blueprint = {.role = "send"};
     struct address to;
     if (!parse_address(arguments, "to", &to, error))
@@ -198,7 +198,7 @@ static bool run_send(const struct arguments *arguments, struct error *error) {
 }
 
 static bool run_receive(const struct arguments *arguments, struct error *error) {
-    AUTO_ARENA arena = {0};
+    AUTO_ARENA arena = {};
     AUTO_BLUEPRINT blueprint = {.role = "receive"};
     struct address listen;
     return parse_address(arguments, "listen", &listen, error) &&
@@ -238,7 +238,7 @@ const struct verb verb_replicate = {
             TABLE_OPTIONS,
             KEEP_OPTION,
             {"both-ways", .help = "Also stream the target's changes to the source"},
-            {0},
+            {},
         },
     .run = run_replicate,
 };
@@ -257,7 +257,7 @@ const struct verb verb_send = {
             {"to", "ADDR:PORT", "Where \"strait receive\" listens", .required = true},
             LINK_OPTIONS,
             TABLE_OPTIONS,
-            {0},
+            {},
         },
     .run = run_send,
 };
@@ -275,7 +275,7 @@ const struct verb verb_receive = {
             {"listen", "ADDR:PORT", "Where to accept the sender", .required = true},
             KEEP_OPTION,
             LINK_OPTIONS,
-            {0},
+            {},
         },
     .run = run_receive,
 };

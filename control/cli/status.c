@@ -76,7 +76,7 @@ static enum health check(const struct arguments *arguments) {
     struct error error;
     json_auto_t *snapshot =
         read_thresholds(arguments, &thresholds, &error) ? take(arguments, &error) : NULL;
-    AUTO_BUFFER summary = {0};
+    AUTO_BUFFER summary = {};
     enum health health = HEALTH_UNKNOWN;
     if (snapshot != NULL)
         health = health_judge(snapshot, &thresholds, &summary);
@@ -99,7 +99,7 @@ static enum health check(const struct arguments *arguments) {
 
 static bool print_url(const struct arguments *arguments, struct error *error) {
     AUTO_HOME *home = home_open(arguments->home, false, error);
-    AUTO_OVERVIEW overview = {0};
+    AUTO_OVERVIEW overview = {};
     struct access access;
     if (home == NULL || !overview_take(home, &overview, error))
         return false;
@@ -150,7 +150,7 @@ const struct verb verb_status = {
             {"wal-critical", "MB", .help = "The WAL held that is critical (51200)"},
             {"disk-warning", "MB", .help = "The free disk that is a warning (1024)"},
             {"disk-critical", "MB", .help = "The free disk that is critical (256)"},
-            {0},
+            {},
         },
     .run = run_status,
 };

@@ -49,7 +49,7 @@ static bool check_target(struct change *change, struct error *error) {
 static bool drop_exclusion(struct change *change, struct parameter_line *line,
                            struct error *error) {
     struct table_pattern pattern;
-    AUTO_ROLL covered = {0};
+    AUTO_ROLL covered = {};
     if (strcasecmp(line->keyword, "TABLEEXCLUDE") != 0 ||
         !pattern_parse(&change->arena, line->operand, &pattern, error))
         return true;
@@ -67,7 +67,7 @@ static bool drop_exclusion(struct change *change, struct parameter_line *line,
 
 /* Whether the parameter file, as it now is, has the effect that is wanted. */
 static bool is_achieved(struct change *change, bool *achieved, struct error *error) {
-    AUTO_ROLL taken = {0};
+    AUTO_ROLL taken = {};
     if (!roll_read(change->home, &change->course.writer, NULL, &taken, error))
         return false;
     *achieved = roll_overlap(&change->asked, &taken) == (change->adding ? change->asked.count : 0);
@@ -77,7 +77,7 @@ static bool is_achieved(struct change *change, bool *achieved, struct error *err
 static bool edit(struct change *change, struct parameter_line *lines, size_t count,
                  struct error *error) {
     const char *name = change->course.writer.name;
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     buffer_put_text(&line, change->adding ? "TABLE " : "TABLEEXCLUDE ");
     quote_pattern(&line, &change->pattern);
     buffer_put_text(&line, change->adding ? ";\n" : "\n");
@@ -200,7 +200,7 @@ const struct verb verb_add = {
         "TABLE is the source's name, or a pattern such as public.order*. It is created on the target\n"
         "if need be and loaded while the others keep streaming, and then this returns. A target\n"
         "table that holds rows is refused. It runs in the source's home, and the choice lasts.",
-    .options = (const struct verb_option[]){OPTION_JSON, {0}},
+    .options = (const struct verb_option[]){OPTION_JSON, {}},
     .run = run_add,
 };
 
@@ -214,6 +214,6 @@ const struct verb verb_drop = {
         "TABLE is the source's name, or a pattern such as public.order*. The target keeps the rows\n"
         "that it has, and the others keep streaming. It runs in the source's home, and the choice\n"
         "lasts.",
-    .options = (const struct verb_option[]){OPTION_JSON, {0}},
+    .options = (const struct verb_option[]){OPTION_JSON, {}},
     .run = run_drop,
 };

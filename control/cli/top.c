@@ -49,7 +49,7 @@ static void draw_sparkline(struct canvas *canvas, enum ink ink, const json_t *hi
         values[i] = snapshot_number(snapshot_group(json_array_get(history, i), name), figure);
         peak = MAX(peak, values[i]);
     }
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     buffer_printf(&line, is_lag ? "  lag, peak %12.3f s     " : "  rows/s, peak %11.0f     ", peak);
     double scale = MAX(peak, is_lag ? CALM_LAG : 1);
     for (size_t i = first; i < count; i++) {
@@ -183,7 +183,7 @@ const struct verb verb_top = {
             {"interval", "SECONDS", .help = "The time between views (1)"},
             {"count", "N", .help = "Stop after this many views"},
             {"json", .help = "Print a line of JSON for each view"},
-            {0},
+            {},
         },
     .run = run_top,
 };

@@ -64,6 +64,6 @@ const struct verb verb_tune = {
         "runs and why. NAME is a setting of all groups that have it, or GROUP.SETTING. A change\n"
         "takes effect at once, outlasts restarts, and overrules the parameter file; the VALUE\n"
         "\"default\" takes it back.",
-    .options = (const struct verb_option[]){OPTION_JSON, {0}},
+    .options = (const struct verb_option[]){OPTION_JSON, {}},
     .run = run_tune,
 };

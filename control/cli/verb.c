@@ -19,7 +19,7 @@ const struct verb *const verb_table[] = {
 const struct verb_option verb_common_options[] = {
     {.name = "home", .value = "DIR", .help = "The instance's folder"},
     {.name = "help", .help = "Show this help"},
-    {0},
+    {},
 };
 
 const char *arguments_value_at(const struct arguments *arguments, const char *name, size_t place) {
@@ -186,7 +186,7 @@ static int report(const char *command, const struct error *error) {
 static int run_verb(const struct verb *verb, const char *command, char **words) {
     int status = 0;
     struct arguments arguments = {.exit_status = &status};
-    struct error error = {0};
+    struct error error = {};
     bool done = run(verb, command, words, &arguments, &error);
     free(arguments.operands);
     free(arguments.options);

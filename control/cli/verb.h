@@ -40,8 +40,7 @@ struct verb_option {
     bool repeats, required;
 };
 
-#define OPTION_JSON                                                                                \
-    { .name = "json", .help = "Print JSON" }
+#define OPTION_JSON {.name = "json", .help = "Print JSON"}
 
 /* A parsed command line. The strings are main's. */
 struct arguments {

@@ -15,7 +15,7 @@ static bool catch_up(void *stretch, struct error *error) {
 }
 
 static char *literal_pattern(const char *name) {
-    struct buffer pattern = {0};
+    struct buffer pattern = {};
     for (; *name != '\0'; name++) {
         if (strchr("*?\\", *name) != NULL)
             buffer_put_byte(&pattern, '\\');
@@ -47,7 +47,7 @@ static bool compare_all(struct home *home, struct verify_job job, json_t *verdic
         return error_refuse(
             error, "Run \"strait reload TABLE\", which keeps each peer's own changes.",
             "with --both-ways, --repair would undo writes that are on their way back");
-    AUTO_GROUPS readers = {0};
+    AUTO_GROUPS readers = {};
     if (!stretch_list(home, &readers, error))
         return false;
     for (size_t i = 0; i < readers.count; i++) {
@@ -82,7 +82,7 @@ static size_t count_verdicts(const json_t *verdicts, const char *verdict) {
 
 /* Names and keys come from databases, and must not drive the terminal. */
 static void print_line(struct buffer *line) {
-    AUTO_BUFFER escaped = {0};
+    AUTO_BUFFER escaped = {};
     buffer_put_escaped(&escaped, buffer_text(line), line->size);
     puts(buffer_text(&escaped));
     line->size = 0;
@@ -93,7 +93,7 @@ static void print_difference(const json_t *table, const json_t *difference) {
     const char *kind = request_member(difference, "kind");
     json_int_t ours = request_number(difference, "source_rows");
     json_int_t theirs = request_number(difference, "target_rows");
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     buffer_printf(&line, "  %-8s %s (", kind, request_member(table, "table"));
     for (size_t i = 0; i < json_array_size(key); i++)
         buffer_printf(&line, "%s%s", i > 0 ? "," : "", json_string_value(json_array_get(key, i)));
@@ -106,7 +106,7 @@ static void print_difference(const json_t *table, const json_t *difference) {
 static void print_table(const json_t *table) {
     const json_t *differences = json_object_get(table, "differences");
     size_t count = json_array_size(differences);
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     buffer_printf(&line, "%s: %s", request_member(table, "table"),
                   request_member(table, "verdict"));
     if (strcmp(request_member(table, "repair"), "reload") == 0)
@@ -143,7 +143,7 @@ static void print_text(const json_t *verdicts, double seconds) {
 }
 
 static bool run_verify(const struct arguments *arguments, struct error *error) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct verify_job job = {.repair = arguments_has(arguments, "repair")};
     if (!preflight_selection(arguments, &arena, &job.tables, error))
         return false;
@@ -187,7 +187,7 @@ const struct verb verb_verify = {
             {.name = "repair", .help = "Make the target's rows equal to the source's"},
             TABLE_OPTIONS,
             OPTION_JSON,
-            {0},
+            {},
         },
     .run = run_verify,
 };

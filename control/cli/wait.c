@@ -52,7 +52,7 @@ enum outcome {
 
 static bool add_sources(struct waiting *waiting, const struct group_list *groups,
                         enum group_kind kind, struct error *error) {
-    AUTO_GROUPS writers = {0};
+    AUTO_GROUPS writers = {};
     for (size_t i = 0; i < groups->count; i++)
         if (groups->items[i].kind == kind && !groups->items[i].task &&
             !registry_outputs(waiting->home, groups->items[i].name, &writers, error))
@@ -107,7 +107,7 @@ static bool check_groups(struct waiting *waiting, const struct group_list *group
 }
 
 static bool is_any_alive(struct home *home, const struct group_list *groups) {
-    struct presence_state state = {0};
+    struct presence_state state = {};
     for (size_t i = 0; i < groups->count && !state.alive; i++)
         presence_read(home, groups->items[i].name, &state);
     return state.alive;
@@ -123,7 +123,7 @@ static bool check_home(struct waiting *waiting, struct error *error) {
         return true;
     }
     waiting->trusted = manager.alive || clock_steady() - waiting->began >= ABEND_GRACE;
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     if (!registry_list(waiting->home, &groups, error) || !choose_sources(waiting, &groups, error))
         return false;
     /* A Manager that could not start does not stop the groups of an earlier one. */
@@ -266,7 +266,7 @@ const struct verb verb_wait = {
         (const struct verb_option[]){
             {.name = "timeout", .value = "SECONDS", .help = "Fail after this long"},
             OPTION_JSON,
-            {0},
+            {},
         },
     .run = run_wait,
 };

@@ -42,7 +42,7 @@ static bool find_neighbours(struct home *home, const char *trail, bool downstrea
 
 static json_t *ask_neighbour(struct home *home, const char *trail, bool downstream, json_t *request,
                              int64_t timeout, struct error *error) {
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     return find_neighbours(home, trail, downstream, &groups, error)
                ? home_ask_reader(home, &groups.items[0], request, timeout, error)
                : NULL;
@@ -60,7 +60,7 @@ json_t *home_ask_upstream(struct home *home, const char *trail, json_t *request,
 
 json_t *home_ask_writer(struct home *home, const char *trail, json_t *request,
                         const struct stop *stop, struct error *error) {
-    AUTO_GROUPS writers = {0};
+    AUTO_GROUPS writers = {};
     if (!find_neighbours(home, trail, false, &writers, error))
         return NULL;
     AUTO_FREE char *path = socket_path(home, writers.items[0].name);
@@ -68,7 +68,7 @@ json_t *home_ask_writer(struct home *home, const char *trail, json_t *request,
 }
 
 bool home_ask_for_repair(struct home *home, const char *trail, uint32_t file, struct error *error) {
-    AUTO_GROUPS writers = {0};
+    AUTO_GROUPS writers = {};
     struct error verdict;
     if (error->code == ERROR_FAILED || !registry_writers(home, trail, &writers, &verdict) ||
         writers.count == 0 || writers.items[0].kind != GROUP_COLLECTOR)

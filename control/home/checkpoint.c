@@ -22,9 +22,9 @@ static void encode(struct buffer *out, const struct mark *mark) {
 
 bool home_read_checkpoint(struct home *home, const char *group, struct mark *mark,
                           struct error *error) {
-    *mark = (struct mark){0};
+    *mark = (struct mark){};
     AUTO_FREE char *path = checkpoint_path(home, group);
-    AUTO_BUFFER stored = {0};
+    AUTO_BUFFER stored = {};
     struct error problem;
     if (!file_read(path, KIB, &stored, &problem)) {
         if (problem.code != ERROR_MISSING)
@@ -34,7 +34,7 @@ bool home_read_checkpoint(struct home *home, const char *group, struct mark *mar
     struct scan scan = scan_over(stored.data, stored.size);
     scan_bytes(&scan, strlen(CHECKPOINT_MAGIC) + 4);
     struct mark found = mark_decode(&scan);
-    AUTO_BUFFER expected = {0};
+    AUTO_BUFFER expected = {};
     encode(&expected, &found);
     if (stored.size != expected.size || memcmp(stored.data, expected.data, stored.size) != 0) {
         error_set(error, ERROR_DAMAGED, "%s is damaged, or from another version of Strait", path);
@@ -47,7 +47,7 @@ bool home_read_checkpoint(struct home *home, const char *group, struct mark *mar
 bool home_write_checkpoint(struct home *home, const char *group, const struct mark *mark,
                            struct error *error) {
     AUTO_FREE char *path = checkpoint_path(home, group);
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     encode(&bytes, mark);
     return file_replace(path, bytes.data, bytes.size, error);
 }

@@ -35,7 +35,7 @@ static void forget_readers(struct downstream *downstream) {
 /* A registry that cannot be read leaves the last list in force. */
 static void refresh(struct downstream *downstream) {
     downstream->refresh_due = clock_steady() + REFRESH_INTERVAL;
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     struct error ignored;
     if (!registry_readers(downstream->home, downstream->trail, &groups, &ignored))
         return;
@@ -73,12 +73,12 @@ static void note_failure(const struct follower *reader, const struct group_statu
 void downstream_read(struct downstream *downstream, struct progress *progress) {
     if (clock_steady() >= downstream->refresh_due)
         refresh(downstream);
-    *progress = (struct progress){0};
+    *progress = (struct progress){};
     for (size_t i = 0; i < downstream->count; i++) {
         struct follower *reader = &downstream->readers[i];
         if (reader->counters == NULL)
             reader->counters = presence_counters(downstream->home, reader->name);
-        struct group_status status = {0};
+        struct group_status status = {};
         if (reader->counters != NULL)
             counters_status(reader->counters, &status);
         if (i == 0 || is_behind(&status.progress.applied, &progress->applied))

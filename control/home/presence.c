@@ -75,14 +75,14 @@ void presence_publish(struct presence *presence, enum group_phase phase,
     struct group_status *status = counters_edit(presence->counters);
     status->phase = phase;
     status->has_run |= phase == GROUP_RUNNING;
-    status->error = cause != NULL ? *cause : (struct error){0};
+    status->error = cause != NULL ? *cause : (struct error){};
     counters_publish(presence->counters);
 }
 
 void presence_end(struct presence *presence, const struct error *failure) {
     struct group_status *status = counters_edit(presence->counters);
     status->activity[0] = '\0';
-    status->progress.failure = (struct error){0};
+    status->progress.failure = (struct error){};
     counters_publish(presence->counters);
     presence_publish(presence, failure != NULL ? GROUP_ABENDED : GROUP_STOPPED, failure);
     counters_close(presence->counters);
@@ -109,7 +109,7 @@ struct counters *presence_counters(struct home *home, const char *name) {
 
 static void read_status(struct home *home, const char *name, struct group_status *status) {
     struct counters *counters = presence_counters(home, name);
-    *status = (struct group_status){0};
+    *status = (struct group_status){};
     if (counters != NULL)
         counters_status(counters, status);
     counters_close(counters);

@@ -34,7 +34,7 @@ struct store *registry_open(const struct home *home, bool create, struct error *
 
 void group_list_free(struct group_list *list) {
     free(list->items);
-    *list = (struct group_list){0};
+    *list = (struct group_list){};
 }
 
 const char *group_program(enum group_kind kind) {
@@ -102,7 +102,7 @@ char *home_trail_name(const struct home *home, const char *trail) {
     if (*trail == '\0')
         return memory_text("");
     AUTO_FREE char *written = home_path(home, "%s", trail);
-    AUTO_BUFFER simple = {0};
+    AUTO_BUFFER simple = {};
     simplify(written, &simple);
     const char *path = buffer_text(&simple);
     if (within(home->folder, path) != NULL)
@@ -141,7 +141,7 @@ static bool select_groups(struct home *home, const char *sql, struct store_value
 }
 
 bool registry_find(struct home *home, const char *name, struct group *group, struct error *error) {
-    AUTO_GROUPS found = {0};
+    AUTO_GROUPS found = {};
     if (!select_groups(home, SELECT_GROUPS("name = upper(?1)"), VALUES(name), &found, error))
         return false;
     if (found.count == 0) {
@@ -175,7 +175,7 @@ bool registry_outputs(struct home *home, const char *name, struct group_list *li
 
 static bool put_output(struct home *home, const struct group *group, struct error *error) {
     AUTO_FREE char *output = home_trail_name(home, group->output);
-    AUTO_GROUPS writers = {0};
+    AUTO_GROUPS writers = {};
     if (!registry_writers(home, output, &writers, error))
         return false;
     if (writers.count > 0 && strcmp(writers.items[0].name, group->name) != 0)
@@ -208,7 +208,7 @@ bool registry_drop_output(struct home *home, const char *trail, struct error *er
 }
 
 static bool add_group(struct home *home, const struct group *group, struct error *error) {
-    struct group existing = {0};
+    struct group existing = {};
     if (registry_find(home, group->name, &existing, error))
         return error_refuse(error, "Delete it first, or choose another name.",
                             "%s %s already exists", group_program(existing.kind), existing.name);
@@ -245,7 +245,7 @@ bool registry_delete(struct home *home, const char *name, struct error *error) {
 /* The collector of dirdat/rt is CRT, or CRT_2 and so on if that name is taken. */
 static bool add_collector(struct home *home, const char *trail, const char *leaf,
                           struct group *group, struct error *error) {
-    AUTO_GROUPS writers = {0};
+    AUTO_GROUPS writers = {};
     if (!registry_writers(home, trail, &writers, error))
         return false;
     if (writers.count > 0 && writers.items[0].kind == GROUP_COLLECTOR) {

@@ -71,10 +71,10 @@ void report_begin(struct home *home, const char *name, const char *program) {
     if (is_larger(path, 0))
         rotate_report(home, name);
     AUTO_FREE char *parameter_path = home_parameter_path(home, name);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     buffer_printf(&text, "Strait " STRAIT_VERSION ", %s %s, started at %.19s as process %d\n\n",
                   program, name, clock_format(clock_wall()).text, getpid());
-    AUTO_BUFFER parameters = {0};
+    AUTO_BUFFER parameters = {};
     struct error ignored; /* whoever parses the file reports what is wrong with it */
     if (file_read(parameter_path, PARAMETER_FILE_LIMIT, &parameters, &ignored)) {
         buffer_printf(&text, "Parameters, from %s:\n", parameter_path);
@@ -113,7 +113,7 @@ static struct span keyword_secret(const char *at) {
     size_t start = strlen("password");
     if (strncasecmp(at, "password", start) != 0 || at[start] == '\0' ||
         strchr(SPACE "=,&", at[start]) == NULL)
-        return (struct span){0};
+        return (struct span){};
     start += strspn(at + start, SPACE "=,&");
     return (struct span){start, value_length(at + start)};
 }
@@ -122,13 +122,13 @@ static struct span keyword_secret(const char *at) {
 static struct span login_secret(const char *at) {
     bool uri = strncmp(at, "://", 3) == 0;
     if (!uri && (strncasecmp(at, "userid", 6) != 0 || !isspace((unsigned char)at[6])))
-        return (struct span){0};
+        return (struct span){};
     size_t user = uri ? 3 : 6 + strspn(at + 6, SPACE);
     size_t end = user + strcspn(at + user, SPACE);
     size_t start = user + strcspn(at + user, SPACE ":/") + 1;
     const char *host = memrchr(at, '@', end);
     size_t stop = host != NULL ? (size_t)(host - at) : uri ? 0 : end;
-    return start < stop ? (struct span){start, stop - start} : (struct span){0};
+    return start < stop ? (struct span){start, stop - start} : (struct span){};
 }
 
 void report_mask(const char *text, struct buffer *out) {

@@ -25,7 +25,7 @@ static bool store_failed(const struct store *store, struct error *error) {
 }
 
 static void pass_row(sqlite3_stmt *statement, store_row_handler *handler, void *context) {
-    const char *columns[COLUMN_LIMIT] = {0};
+    const char *columns[COLUMN_LIMIT] = {};
     for (int i = 0; i < MIN(sqlite3_column_count(statement), COLUMN_LIMIT); i++) {
         const char *text = (const char *)sqlite3_column_text(statement, i);
         columns[i] = text != NULL ? text : "";

@@ -13,7 +13,7 @@
 #define REVIVAL_GRACE (3 * SECOND)
 
 bool stretch_list(struct home *home, struct group_list *readers, struct error *error) {
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     if (!registry_list(home, &groups, error))
         return false;
     for (const struct group *group = groups.items; group < groups.items + groups.count; group++)
@@ -63,7 +63,7 @@ static bool is_working(struct home *home, const struct group *group, struct grou
 }
 
 static bool is_writer_working(const struct stretch *stretch, struct error *error) {
-    AUTO_GROUPS writers = {0};
+    AUTO_GROUPS writers = {};
     struct group_status status;
     return registry_writers(stretch->home, stretch->reader->input, &writers, error) &&
            (writers.count == 0 || is_working(stretch->home, writers.items, &status, error));

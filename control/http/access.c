@@ -27,7 +27,7 @@ static bool make_token(struct access *access, const char *path, struct error *er
 }
 
 static bool read_token(struct access *access, const char *path, struct error *error) {
-    AUTO_BUFFER file = {0};
+    AUTO_BUFFER file = {};
     if (!file_read(path, KIB, &file, error))
         return error->code == ERROR_MISSING && make_token(access, path, error);
     const char *text = buffer_text(&file);

@@ -20,7 +20,7 @@ static void copy_labelled(const char *output, const char *label, char *text, siz
 /* The command is `form`, with each ? replaced by the next of the words, quoted. */
 static bool run_command(struct exchange *exchange, const char *form, const char *const *words,
                         struct error *error) {
-    AUTO_BUFFER command = {0};
+    AUTO_BUFFER command = {};
     for (; *form != '\0'; form++) {
         if (*form != '?')
             buffer_put_byte(&command, (uint8_t)*form);
@@ -35,7 +35,7 @@ static bool run_command(struct exchange *exchange, const char *form, const char 
                           .input = buffer_text(&command),
                           .patience = COMMAND_PATIENCE,
                           .stop = exchange->site->closing};
-    AUTO_BUFFER output = {0};
+    AUTO_BUFFER output = {};
     if (child_run(&shell, &output, error))
         return true;
     copy_labelled(buffer_text(&output), "ERROR: ", error->message, sizeof error->message);
@@ -79,7 +79,7 @@ json_t *group_report(struct exchange *exchange, struct error *error) {
     if (!find(exchange, &group, error))
         return NULL;
     AUTO_FREE char *path = home_report_path(exchange->site->home, group.name);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     if (!file_read(path, REPORT_LIMIT, &text, error))
         return NULL;
     return json_pack("{s:s,s:o}", "name", group.name, "text", request_text(buffer_text(&text)));

@@ -39,7 +39,7 @@ static void *keep_sampling(void *context) {
     struct history *history = context;
     pthread_setname_np(pthread_self(), "history");
     while (stop_sleep(history->stop, SAMPLE_INTERVAL)) {
-        AUTO_OVERVIEW overview = {0};
+        AUTO_OVERVIEW overview = {};
         struct error ignored;
         if (overview_take(history->home, &overview, &ignored))
             add_samples(history, &overview);

@@ -79,7 +79,7 @@ bool listener_open(struct listener *listener, struct evhttp *http, struct home *
         evhttp_set_bevcb(http, begin_tls, listener->tls);
     }
     int listening = choose_port(config);
-    struct sockaddr_in6 bound = {0}; /* the port is in the same place for IPv4 */
+    struct sockaddr_in6 bound = {}; /* the port is in the same place for IPv4 */
     socklen_t size = sizeof bound;
     if (listening < 0 || getsockname(listening, (struct sockaddr *)&bound, &size) != 0 ||
         evhttp_accept_socket(http, listening) != 0) {

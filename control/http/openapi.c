@@ -25,7 +25,7 @@ static json_t *responses(const struct route *route) {
     static const struct member failure[] = {
         {"error", "The cause", true},
         {"hint", "The remedy, or empty", true},
-        {0},
+        {},
     };
     char status[8];
     text_format(status, sizeof status, "%d", MAX(route->status, STATUS_OK));

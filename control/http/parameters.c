@@ -47,8 +47,8 @@ json_t *parameters_get(struct exchange *exchange, struct error *error) {
     if (!parse_name(exchange->name, name, error))
         return NULL;
     AUTO_FREE char *path = home_parameter_path(exchange->site->home, name);
-    AUTO_BUFFER text = {0};
-    AUTO_BUFFER masked = {0};
+    AUTO_BUFFER text = {};
+    AUTO_BUFFER masked = {};
     if (!file_read(path, PARAMS_FILE_LIMIT, &text, error))
         return NULL;
     report_mask(buffer_text(&text), &masked);
@@ -60,7 +60,7 @@ static bool check(struct home *home, const char *name, const char *path, const c
     if (strstr(text, REPORT_MASK) != NULL)
         return error_refuse(error, "Write the password again, or use USERIDALIAS.",
                             "the text holds a masked password");
-    CLEANUP(problems_free) struct problems problems = {0};
+    CLEANUP(problems_free) struct problems problems = {};
     struct config *config = config_parse(home_folder(home), path, text, strlen(text), &problems);
     bool is_own =
         *config->group == '\0' ? strcmp(name, MANAGER_NAME) != 0 : strcmp(config->group, name) == 0;

@@ -4,7 +4,7 @@
 
 #define API "/api/v1"
 #define NAME "{name}"
-#define MEMBERS(...) ((const struct member[]){__VA_ARGS__, {0}})
+#define MEMBERS(...) ((const struct member[]){__VA_ARGS__, {}})
 
 /* clang-format off */
 const struct route routes[] = {
@@ -54,7 +54,7 @@ const struct route routes[] = {
     {"GET", API "/settings", view_settings, .summary = "What `strait tune` lists"},
     {"PUT", API "/settings/" NAME, view_tune, "Changes SETTING or GROUP.SETTING, as `strait tune` does",
      .members = MEMBERS({"value", "A whole number, or default", .required = true})},
-    {0},
+    {},
 };
 /* clang-format on */
 
@@ -168,7 +168,7 @@ static int status_of(const struct error *error) {
 }
 
 void route_answer(struct exchange *exchange) {
-    struct error error = {0};
+    struct error error = {};
     json_auto_t *reply = handle(exchange, &error);
     if (reply == NULL) {
         exchange->status = exchange->status != 0 ? exchange->status : status_of(&error);

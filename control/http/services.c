@@ -23,8 +23,9 @@ static void tell_systemd(const char *state) {
     if (*name == '@')
         address.sun_path[0] = '\0';
     AUTO_CLOSE int channel = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    sendto(channel, state, strlen(state), MSG_DONTWAIT, (struct sockaddr *)&address,
-           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name)));
+    if (channel >= 0)
+        sendto(channel, state, strlen(state), MSG_DONTWAIT, (struct sockaddr *)&address,
+               (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name)));
 }
 
 static struct services *start(struct home *home, const struct manager_config *config,

@@ -9,13 +9,13 @@
 #define EVENT_BYTES (32 * KIB)
 
 static const uint8_t page[] = {
-#include "control/http/index.html.bytes"
+#embed "page/index.html"
 };
 static const uint8_t style[] = {
-#include "control/http/page.css.bytes"
+#embed "page/page.css"
 };
 static const uint8_t script[] = {
-#include "control/http/page.js.bytes"
+#embed "page/page.js"
 };
 
 json_t *view_page(struct exchange *exchange, UNUSED struct error *error) {
@@ -31,7 +31,7 @@ json_t *view_page(struct exchange *exchange, UNUSED struct error *error) {
 /* It needs no token, so it gives no reasons. */
 json_t *view_health(struct exchange *exchange, struct error *error) {
     json_auto_t *snapshot = snapshot_take(exchange->site->home, false, error);
-    AUTO_BUFFER reasons = {0};
+    AUTO_BUFFER reasons = {};
     enum health health =
         snapshot != NULL ? health_judge(snapshot, &usual_thresholds, &reasons) : HEALTH_UNKNOWN;
     exchange->status = health >= HEALTH_CRITICAL ? STATUS_UNAVAILABLE : STATUS_OK;

@@ -186,7 +186,7 @@ static void walk_release(struct walk **walk) {
 static bool run_count(struct session *session) {
     bool by_table = accept(session, "DETAIL") || session->display.detail != DETAIL_OFF, whole_trail;
     CLEANUP(walk_release) struct walk *walk = walk_new();
-    CLEANUP(census_free) struct census census = {0};
+    CLEANUP(census_free) struct census census = {};
     if (!walk_open(walk, session->walk->path, &whole_trail, &session->error))
         return false;
     walk_seek(walk, session->walk->start);
@@ -199,7 +199,7 @@ static bool run_count(struct session *session) {
 static bool run_definitions(struct session *session) {
     bool whole_trail;
     CLEANUP(walk_release) struct walk *walk = walk_new();
-    CLEANUP(map_free) struct map shown = {0};
+    CLEANUP(map_free) struct map shown = {};
     if (!walk_open(walk, session->walk->path, &whole_trail, &session->error))
         return false;
     walk_seek(walk, UINT32_MAX);
@@ -377,7 +377,7 @@ static bool run_command(struct session *session) {
 }
 
 static void run_line(struct session *session, const char *line) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct word *words;
     size_t count;
     bool done = words_split(&arena, line, &words, &count, &session->error);
@@ -399,7 +399,7 @@ static char *read_line(bool interactive, unsigned number) {
         line = readline(prompt);
         if (line != NULL && line[0] != '\0')
             add_history(line);
-    } else if (getline(&line, &(size_t){0}, stdin) < 0) {
+    } else if (getline(&line, &(size_t){}, stdin) < 0) {
         free(line);
         return NULL;
     }

@@ -25,7 +25,7 @@ static void print_json(json_t *object) {
 }
 
 static void print_escaped(const char *text, size_t size) {
-    AUTO_BUFFER out = {0};
+    AUTO_BUFFER out = {};
     buffer_put_escaped(&out, text, size);
     fputs(buffer_text(&out), stdout);
 }
@@ -43,7 +43,7 @@ static void print_table_name(const struct table *table) {
 static json_t *json_of_value(struct value value) {
     if (value.kind == VALUE_NULL)
         return json_null();
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     buffer_append(&text, value.text, value.size);
     return request_text(buffer_text(&text));
 }

@@ -8,9 +8,9 @@
 #include <time.h>
 
 const char *operation_name(enum record_kind kind) {
-    static const char *const names[] = {
-        [RECORD_INSERT] = "Insert",     [RECORD_UPDATE] = "Update", [RECORD_DELETE] = "Delete",
-        [RECORD_TRUNCATE] = "Truncate", [RECORD_ROWS] = "Load",     [RECORD_NOTE] = "Note"};
+    static const char *const names[] = {[RECORD_INSERT] = "Insert", [RECORD_UPDATE] = "Update",
+                                        [RECORD_DELETE] = "Delete", [RECORD_TRUNCATE] = "Truncate",
+                                        [RECORD_ROWS] = "Load",     [RECORD_NOTE] = "Note"};
     return kind < COUNT_OF(names) && names[kind] != NULL ? names[kind] : "Other";
 }
 
@@ -148,5 +148,5 @@ bool sieve_passes(const struct sieve *sieve, const struct walk *walk) {
 
 void sieve_free(struct sieve *sieve) {
     arena_free(&sieve->arena);
-    *sieve = (struct sieve){0};
+    *sieve = (struct sieve){};
 }

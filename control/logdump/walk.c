@@ -47,7 +47,7 @@ static size_t read_at(struct walk *walk, uint32_t offset, size_t size) {
 static bool read_frame(struct walk *walk, uint32_t offset, struct frame *frame,
                        struct error *error) {
     struct frame_header header;
-    *frame = (struct frame){0};
+    *frame = (struct frame){};
     if (read_at(walk, offset, FRAME_HEADER_SIZE) < FRAME_HEADER_SIZE)
         return error_set(error, ERROR_DAMAGED, "the file ends inside a frame");
     if (!frame_decode_header(walk->bytes.data, &header, error))
@@ -79,7 +79,7 @@ static void rewind_file(struct walk *walk) {
 void walk_seek(struct walk *walk, uint32_t rba) {
     rewind_file(walk);
     walk->start = rba;
-    walk->mark = (struct mark){0};
+    walk->mark = (struct mark){};
 }
 
 static void take_name(struct walk *walk, const char *path) {
@@ -108,7 +108,7 @@ static bool open_file(struct walk *walk, const char *path, struct error *error) 
     take_name(walk, path);
     struct frame frame;
     struct error ignored;
-    walk->header = (struct file_header){0};
+    walk->header = (struct file_header){};
     if (read_frame(walk, 0, &frame, &ignored) && frame.header.kind == FRAME_FILE) {
         walk->header = frame_file_header(&frame);
         walk->first_frame = frame.header;
@@ -162,7 +162,7 @@ bool walk_next_file(struct walk *walk, struct error *error) {
     if (finished)
         walk->transaction = transaction;
     else
-        walk->mark = (struct mark){0};
+        walk->mark = (struct mark){};
     return true;
 }
 
@@ -218,7 +218,7 @@ static enum walk_step report(struct walk *walk, uint32_t from, uint32_t to) {
 
 static enum walk_step skip_damage(struct walk *walk) {
     uint32_t from = walk->offset, size = walk_file_size(walk);
-    walk->mark = (struct mark){0};
+    walk->mark = (struct mark){};
     walk->offset = find_frame(walk, from + 1, MIN(size, walk->synced));
     if (walk->offset == size && walk->synced != UINT32_MAX)
         walk->offset = walk->synced;
@@ -240,7 +240,7 @@ static enum walk_step take_frame(struct walk *walk) {
     if ((walk->mark.trail.identity != 0 || frame.header.kind == FRAME_FILE) &&
         !frame_advance(&walk->mark, &frame, &walk->damage)) {
         bool retry = walk->mark.trail.identity != 0;
-        walk->mark = (struct mark){0};
+        walk->mark = (struct mark){};
         walk->offset += retry ? 0 : (uint32_t)frame.size;
         return report(walk, 0, 0);
     }

@@ -12,7 +12,7 @@
 static void show_load(const struct charge *charge) {
     const struct meter *meter = &charge->meter;
     const struct group_status *status = &charge->state.status;
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     meter_describe_load(meter->samples[0].values, meter_rate(meter, COUNTER_LOAD_BYTES_DONE),
                         &text);
     if (status->activity[0] != '\0')

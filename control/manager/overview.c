@@ -22,8 +22,8 @@ static void view_group(struct home *home, const json_t *measured, struct group_v
 }
 
 bool overview_take(struct home *home, struct overview *overview, struct error *error) {
-    *overview = (struct overview){0};
-    AUTO_GROUPS groups = {0};
+    *overview = (struct overview){};
+    AUTO_GROUPS groups = {};
     if (!registry_list(home, &groups, error))
         return false;
     presence_read(home, MANAGER_NAME, &overview->manager);

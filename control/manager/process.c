@@ -73,7 +73,7 @@ pid_t process_start(struct home *home, const char *name, struct error *error) {
 
 void process_explain_exit(struct home *home, const char *name, int status, struct error *error) {
     AUTO_FREE char *path = output_path(home, name);
-    AUTO_BUFFER output = {0};
+    AUTO_BUFFER output = {};
     file_read(path, 64 * KIB, &output, error);
     const char *text = buffer_text(&output);
     error_set(error, ERROR_FAILED, "the process ended as it started, with %s %d: %.*s",
@@ -123,7 +123,7 @@ void process_stop(struct home *home, const char *name) {
 }
 
 bool process_stop_all(struct home *home, struct error *error) {
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     if (!registry_list(home, &groups, error))
         return false;
     int64_t deadline = clock_steady() + STOP_PATIENCE;

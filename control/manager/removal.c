@@ -93,7 +93,7 @@ static bool pass_over(const char *group, const char *side, bool force, struct er
 
 /* Extracts that were registered and have never started. */
 static bool clear_registrations(struct home *home, bool force, struct error *error) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     AUTO_FREE struct credential *logins = NULL;
     size_t count = 0;
     if (!credentials_list(home, &arena, &logins, &count, error))
@@ -128,7 +128,7 @@ static bool clear_databases(struct home *home, const struct group_list *groups, 
 }
 
 bool removal_of_all(struct home *home, bool force, struct error *error) {
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     AUTO_FREE char *role = NULL;
     if (!registry_list(home, &groups, error) ||
         !registry_setting(home, ROLE_SETTING, &role, error) ||

@@ -24,7 +24,7 @@ struct charge *supervise_find(struct manager *manager, const char *name) {
 }
 
 bool supervise_list(struct manager *manager, struct error *error) {
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     if (!registry_list(manager->home, &groups, error))
         return false;
     struct charge *charges = memory_zeroed(groups.count, sizeof *charges);
@@ -166,7 +166,7 @@ static bool is_shorthand(struct home *home) {
 }
 
 void supervise_link_settings(struct manager *manager) {
-    AUTO_BUFFER settings = {0};
+    AUTO_BUFFER settings = {};
     describe_link(&manager->config->manager, &settings);
     struct error ignored; /* a pump that needs the key reports why there is none */
     const struct link_config *link = &manager->config->manager.link;

@@ -53,7 +53,7 @@ static void run_command(struct alerts *alerts, const char *command,
                           .input = line,
                           .patience = COMMAND_PATIENCE,
                           .stop = alerts->give_up};
-    AUTO_BUFFER output = {0};
+    AUTO_BUFFER output = {};
     struct error error;
     if (!child_run(&child, &output, &error))
         log_warning(EVENT_GENERAL, "ALERTCOMMAND failed: %s%s%.300s", error.message,

@@ -84,11 +84,11 @@ static bool change(struct turn *turn, const char *owner, struct error *error) {
 static int64_t configured(struct home *home, const char *owner, enum setting setting) {
     AUTO_FREE char *path =
         home_parameter_path(home, strcmp(owner, LINK_NAME) == 0 ? MANAGER_NAME : owner);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     struct error unreadable;
     if (!file_read(path, PARAMS_FILE_LIMIT, &text, &unreadable))
         return tuning_default(setting);
-    struct problems problems = {0};
+    struct problems problems = {};
     struct config *config =
         config_parse(home_folder(home), path, buffer_text(&text), text.size, &problems);
     int64_t value = tuning_configured(setting, config);
@@ -132,7 +132,7 @@ static bool visit(struct turn *turn, const char *owner, enum config_kind kind,
 json_t *dials_turn(struct home *home, const char *name, const char *value, struct error *error) {
     json_auto_t *found = json_array();
     struct turn turn = {.home = home, .setting = SETTING_COUNT, .found = found};
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     if ((name != NULL && !parse_name(&turn, name, error)) ||
         (name != NULL && value != NULL && !parse_value(&turn, value, error)) ||
         !registry_list(home, &groups, error))

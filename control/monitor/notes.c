@@ -53,7 +53,7 @@ static void add_bottleneck(json_t *notes, const json_t *snapshot) {
 }
 
 static void add_load(json_t *notes, const struct group_view *view, const json_t *tables) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     meter_describe_load(view->values, view->rates[COUNTER_LOAD_BYTES_DONE], &text);
     for (size_t i = 0; i < MIN(json_array_size(tables), NAMED_TABLE_LIMIT); i++)
         buffer_printf(&text, "%s %s", i == 0 ? "; now" : ",",

@@ -47,7 +47,7 @@ struct disk_space snapshot_disk(const struct home *home) {
     AUTO_FREE char *folder = home_path(home, "dirdat");
     struct statvfs disk;
     if (statvfs(folder, &disk) != 0)
-        return (struct disk_space){0};
+        return (struct disk_space){};
     return (struct disk_space){disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize};
 }
 
@@ -98,7 +98,7 @@ static json_t *table_json(const struct table_counters *table) {
 
 /* Each bucket counts all that is at most its bound; the last bound is null. */
 static json_t *histogram_json(const struct counters *counters, enum histogram histogram) {
-    struct histogram_values values = {0};
+    struct histogram_values values = {};
     if (counters != NULL)
         counters_histogram(counters, histogram, &values);
     json_t *buckets = json_array();
@@ -205,7 +205,7 @@ static json_t *disk_json(struct home *home, const struct overview *overview) {
 }
 
 json_t *snapshot_take(struct home *home, bool details, struct error *error) {
-    AUTO_OVERVIEW overview = {0};
+    AUTO_OVERVIEW overview = {};
     if (!overview_take(home, &overview, error))
         return NULL;
     json_t *snapshot = json_pack("{s:i,s:o,s:s}", "version", SNAPSHOT_VERSION, "home",

@@ -23,7 +23,7 @@ static json_t *find_reason(struct home *home, const struct group_list *owners, i
     char reason[256] = UNPINNED;
     for (size_t i = 0; i < owners->count; i++) {
         struct counters *counters = presence_counters(home, owners->items[i].name);
-        struct group_status status = {0};
+        struct group_status status = {};
         if (counters != NULL)
             counters_status(counters, &status);
         if (status.pid == process)
@@ -44,7 +44,7 @@ static void add_process(struct home *home, const struct group_list *owners, cons
     for (const struct dirent *task; (task = readdir(tasks)) != NULL;) {
         int thread = (int)strtol(task->d_name, NULL, 10);
         AUTO_FREE char *path = memory_printf("%s/%d/status", folder, thread);
-        AUTO_BUFFER status = {0};
+        AUTO_BUFFER status = {};
         struct error ended;
         if (thread == 0 || !file_read(path, 64 * KIB, &status, &ended))
             continue;
@@ -65,7 +65,7 @@ static void add_process(struct home *home, const struct group_list *owners, cons
 }
 
 json_t *threads_list(struct home *home, struct error *error) {
-    AUTO_GROUPS owners = {0};
+    AUTO_GROUPS owners = {};
     if (!registry_list(home, &owners, error))
         return NULL;
     ARRAY_PUSH(owners.items, owners.count) = (struct group){.name = LINK_NAME};

@@ -40,12 +40,12 @@ static bool read_action(struct parser *parser, struct error_rule *rule) {
     static const struct keyword actions[] = {
         {"ABEND DISCARD EXCEPTION IGNORE RETRYOP TRANSABORT TRANSDISCARD TRANSEXCEPTION",
          read_variant, ERROR_RULE(action)},
-        {0},
+        {},
     };
     static const struct keyword options[] = {
         {"MAXRETRIES", read_number, ERROR_RULE(retries)},
         {"DELAYSECS DELAYCSECS", read_time, ERROR_RULE(delay)},
-        {0},
+        {},
     };
     *rule = (struct error_rule){.retries = DEFAULT_RETRIES, .delay = SECOND};
     phrase_pass_commas(&parser->phrase);
@@ -113,14 +113,14 @@ KEYWORD_READER(read_events) {
         {"REPORT CHECKPOINT CP BEFORE AFTER BOTH", NEEDLESS("every batch ends in a checkpoint")},
         {"TRANS TRANSACTION FORCESTOP SUSPEND ROLLOVER SHELL TRACE TAG SYNC", pass_rest,
          UNAVAILABLE("the actions are IGNORE, DISCARD, LOG, STOP and ABORT")},
-        {0},
+        {},
     };
     return parse_group(parser, actions, field);
 }
 
 const char *parse_statement_text(struct parser *parser) {
     struct phrase *phrase = &parser->phrase;
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     while (phrase_peek(phrase)->kind == LEXEME_TEXT || phrase_peek(phrase)->kind == LEXEME_NAME)
         buffer_printf(&text, "%s%s", text.size > 0 ? " " : "", phrase_next(phrase)->text);
     if (text.size > 0)
@@ -145,7 +145,7 @@ static KEYWORD_READER(read_schedule) {
     static const struct keyword choices[] = {
         {"ONCE MAP SOURCEROW", read_flag, LOOKUP(once)},
         {"TRANSACTION", UNAVAILABLE("use EXEC MAP or EXEC ONCE")},
-        {0},
+        {},
     };
     return parse_keyword(parser, choices, "choice", field);
 }
@@ -154,7 +154,7 @@ static KEYWORD_READER(read_failure) {
     static const struct keyword choices[] = {
         {"RAISE IGNORE", read_flag, LOOKUP(required)},
         {"REPORT FINAL FATAL", UNAVAILABLE("use ERROR RAISE or ERROR IGNORE")},
-        {0},
+        {},
     };
     return parse_keyword(parser, choices, "choice", field);
 }
@@ -178,7 +178,7 @@ static size_t find_parameter(const struct lookup *lookup, const char **at, size_
 
 /* Values are bound, so a parameter becomes $n and never text of the query. */
 static const char *number_parameters(struct arena *arena, const struct lookup *lookup) {
-    AUTO_BUFFER out = {0};
+    AUTO_BUFFER out = {};
     size_t marks = 0;
     char quote = '\0', previous = '\0';
     for (const char *at = lookup->query; *at != '\0'; previous = *at++) {
@@ -206,7 +206,7 @@ KEYWORD_READER(read_lookup) {
         {"TRACE MAXVARCHARLEN PARAMBUFSIZE", pass_value, NEEDLESS("a lookup needs no tuning")},
         {"SPNAME", read_lookup_name, LOOKUP(id),
          UNAVAILABLE("write QUERY 'SELECT * FROM name(:parameter)'")},
-        {0},
+        {},
     };
     struct arena *arena = parser->phrase.arena;
     struct clauses *clauses = &parser->draft->clauses;

@@ -99,7 +99,7 @@ static bool read_assignment(struct parser *parser, struct assignments *list, str
 KEYWORD_READER(read_assignments) {
     struct phrase *phrase = &parser->phrase;
     struct assignments *list = field;
-    CLEANUP(map_free) struct map seen = {0};
+    CLEANUP(map_free) struct map seen = {};
     if (list->count > 0)
         return parser_report(parser, SEVERITY_ERROR, "a line has one %s", parser->match.name);
     if (!phrase_expect_symbol(phrase, '('))
@@ -150,7 +150,7 @@ static bool expand_history(struct parser *parser, struct rule_draft *draft) {
     struct phrase line = parser->phrase;
     struct lexemes lexemes =
         lexer_split(line.arena, "HISTORY", columns, strlen(columns), line.problems);
-    CLEANUP(map_free) struct map seen = {0};
+    CLEANUP(map_free) struct map seen = {};
     parser->phrase = phrase_over(line.arena, lexemes, line.problems);
     while (!phrase_at_end(&parser->phrase) &&
            read_assignment(parser, &draft->clauses.columns, &seen))
@@ -228,7 +228,7 @@ const struct keyword rule_clauses[] = {
     {"TRIMSPACES TRIMVARSPACES", UNAVAILABLE("use COLMAP with @STRRTRIM")},
     {"CHARSET", pass_value, UNAVAILABLE("text is read in the source database's encoding")},
     {"EXITPARAM", pass_value, UNAVAILABLE("Strait loads no outside code")},
-    {0},
+    {},
 };
 // clang-format on
 

@@ -66,7 +66,7 @@ static struct statement cut_statement(struct phrase *phrase) {
 }
 
 static struct statements cut_statements(struct phrase phrase) {
-    struct statements statements = {0};
+    struct statements statements = {};
     while (!phrase_at_end(&phrase))
         if (!phrase_accept_symbol(&phrase, ';'))
             ARRAY_PUSH(statements.items, statements.count) = cut_statement(&phrase);
@@ -99,7 +99,7 @@ static unsigned find_scope(const struct statements *statements, const char *path
 static void read_statement(struct parser *parser, const struct statement *statement) {
     struct phrase *phrase = &parser->phrase;
     *phrase = phrase_over(phrase->arena, statement->lexemes, phrase->problems);
-    parser->match = (struct match){0};
+    parser->match = (struct match){};
     if (!parse_keyword(parser, parameters, "parameter", parser->config))
         return;
     phrase_pass_commas(phrase);
@@ -212,10 +212,10 @@ static void log_notices(const struct problems *problems) {
 }
 
 static struct config *load(const char *home, const char *path, bool logging, struct error *error) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     if (!file_read(path, PARAMS_FILE_LIMIT, &text, error))
         return NULL;
-    CLEANUP(problems_free) struct problems problems = {0};
+    CLEANUP(problems_free) struct problems problems = {};
     struct config *config = config_parse(home, path, buffer_text(&text), text.size, &problems);
     if (!accept(&problems, path, error)) {
         config_free(config);

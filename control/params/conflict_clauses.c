@@ -21,7 +21,7 @@ static KEYWORD_READER(read_comparison) {
     static const struct keyword kinds[] = {
         {"ALL KEY KEYANDMODIFIED KEYINCLUDING ALLEXCLUDING", read_variant,
          offsetof(struct comparison, kind)},
-        {0},
+        {},
     };
     struct comparison *comparison = field;
     *comparison = (struct comparison){.given = true};
@@ -34,7 +34,7 @@ static const struct keyword comparisons[] = {
     {"ON"},
     {"UPDATE", read_comparison, offsetof(struct conflict_rules, on_update)},
     {"DELETE", read_comparison, offsetof(struct conflict_rules, on_delete)},
-    {0},
+    {},
 };
 
 KEYWORD_READER(read_compared_columns) {
@@ -44,7 +44,7 @@ KEYWORD_READER(read_compared_columns) {
 /* PostgreSQL logs either the key or the whole old row. */
 KEYWORD_READER(read_before_columns) {
     parser->draft->rule.switches.update_befores = true;
-    return parse_group(parser, comparisons, &(struct conflict_rules){0});
+    return parse_group(parser, comparisons, &(struct conflict_rules){});
 }
 
 static bool read_method(struct parser *parser, struct resolution *resolution) {
@@ -52,7 +52,7 @@ static bool read_method(struct parser *parser, struct resolution *resolution) {
     static const struct keyword methods[] = {
         {"USEMAX USEMAXEQ USEMIN USEMINEQ USEDELTA OVERWRITE IGNORE DISCARD", read_variant,
          offsetof(struct resolution, method)},
-        {0},
+        {},
     };
     static const unsigned allowed[] = {
         [INSERT_ROW_EXISTS] = ~METHOD_BIT(METHOD_DELTA),
@@ -77,7 +77,7 @@ static bool read_method(struct parser *parser, struct resolution *resolution) {
 static bool read_resolution(struct parser *parser, enum conflict_type type) {
     static const struct keyword options[] = {
         {"COLS", read_columns, offsetof(struct resolution, columns)},
-        {0},
+        {},
     };
     struct phrase *phrase = &parser->phrase;
     struct conflict_rules *rules = rules_of(parser);
@@ -105,7 +105,7 @@ static bool read_resolution(struct parser *parser, enum conflict_type type) {
 }
 
 KEYWORD_READER(read_resolutions) {
-    static const struct keyword types[] = {{CONFLICT_TYPES, read_variant}, {0}};
+    static const struct keyword types[] = {{CONFLICT_TYPES, read_variant}, {}};
     struct phrase *phrase = &parser->phrase;
     enum conflict_type type;
     rules_of(parser);

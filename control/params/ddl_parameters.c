@@ -19,7 +19,7 @@ static const struct keyword rule_options[] = {
     {"INSTRCOMMENTS INSTRWORDS INSTRCOMMENTSWORDS STAYMETADATA", pass_value,
      UNAVAILABLE("use INSTR")},
     {"EVENTACTIONS", pass_value, UNAVAILABLE("EVENTACTIONS acts on rows only")},
-    {0},
+    {},
 };
 
 static bool read_filter(struct parser *parser, struct ddl_filter *filter) {

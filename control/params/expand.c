@@ -129,7 +129,7 @@ static bool include(struct expander *expander, struct phrase line, int depth) {
     if (path == NULL)
         return problems_add(expander->problems, SEVERITY_ERROR, place,
                             "cannot include %s: no such file in the home or beside this one", name);
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     struct error error;
     if (!file_read(path, PARAMS_FILE_LIMIT, &text, &error))
         return problems_add(expander->problems, SEVERITY_ERROR, place, "%s", error.message);
@@ -252,10 +252,10 @@ static struct lexemes substitute(const struct macro *macro, const struct lexemes
 static void call_macro(struct expander *expander, struct phrase *phrase, const struct macro *macro,
                        int depth) {
     const struct lexeme *call = phrase_next(phrase);
-    struct lexemes arguments[PARAMS_MACRO_PARAMETER_LIMIT + 1] = {0};
+    struct lexemes arguments[PARAMS_MACRO_PARAMETER_LIMIT + 1] = {};
     if (!read_arguments(phrase, call, macro, arguments))
         return;
-    CLEANUP(list_free) struct list body = {0};
+    CLEANUP(list_free) struct list body = {};
     for (size_t i = 0; i < macro->body.count; i++) {
         const struct lexeme *written = &macro->body.items[i];
         struct lexemes run = substitute(macro, arguments, written);

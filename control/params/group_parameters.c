@@ -41,7 +41,7 @@ const struct keyword login_options[] = {
     {"AES128 AES192 AES256 BLOWFISH"},
     {"ENCRYPTKEY", pass_value,
      UNAVAILABLE("add the password to the credential store, and use USERIDALIAS")},
-    {0},
+    {},
 };
 
 static bool read_login(struct parser *parser, const char **first, const char *what) {
@@ -69,7 +69,7 @@ KEYWORD_READER(read_alias) {
 KEYWORD_READER(read_environment) {
     struct phrase *phrase = &parser->phrase;
     bool enclosed = phrase_accept_symbol(phrase, '(');
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     bool in_value = false;
     while (!phrase_at_close(phrase)) {
         const struct lexeme *lexeme = phrase_next(phrase);
@@ -92,11 +92,11 @@ KEYWORD_READER(read_environment) {
 KEYWORD_READER(read_report_count) {
     static const struct keyword options[] = {
         {"RATE", read_flag, offsetof(struct report_config, rate)},
-        {0},
+        {},
     };
     struct phrase *phrase = &parser->phrase;
     struct report_config *report = &parser->config->report;
-    *report = (struct report_config){0};
+    *report = (struct report_config){};
     phrase_accept_word(phrase, "EVERY");
     struct phrase ahead = *phrase;
     const char *number = phrase_next(&ahead)->text;
@@ -123,7 +123,7 @@ KEYWORD_READER(read_discard_file) {
         {"PURGE APPEND", read_flag, DISCARD(purge)},
         {"MEGABYTES", read_megabytes, DISCARD(limit), .least = 1},
         {"MAXBYTES", read_bytes, DISCARD(limit)},
-        {0},
+        {},
     };
     struct discard_config *discard = &parser->config->discard;
     struct phrase ahead = parser->phrase;
@@ -156,7 +156,7 @@ KEYWORD_READER(read_long_transactions) {
     static const struct keyword options[] = {
         {"CHECKINTERVAL", read_duration, offsetof(struct extract_config, long_transaction_check)},
         {"NOUSETHREADS USELASTREADTIME", NEEDLESS("it tunes capture from Oracle")},
-        {0},
+        {},
     };
     struct extract_config *extract = &parser->config->extract;
     return phrase_duration(&parser->phrase, &extract->long_transaction) &&
@@ -182,7 +182,7 @@ KEYWORD_READER(read_remote_host) {
          NEEDLESS("the link tunes itself")},
         {"PARAMS", pass_rest, NEEDLESS("collectors take no options")},
         {"SOCKSPROXY", pass_rest, UNAVAILABLE("the link connects directly")},
-        {0},
+        {},
     };
     parser->remote_port = DEFAULT_PORT;
     parser->remote_host = phrase_word(&parser->phrase, "a host's name or address");
@@ -230,7 +230,7 @@ static const struct keyword trail_options[] = {
     {"MAXFILES", pass_value, NEEDLESS("a trail has as many files as it needs")},
     {"OUTPUTFORMAT", pass_rest, .standing = STANDING_REFUSED,
      .help = "trails have one format; logdump prints it as JSON"},
-    {0},
+    {},
 };
 
 #define OUTPUT_LIMIT 64
@@ -254,7 +254,7 @@ KEYWORD_READER(read_remote_task) {
         {"GROUP", read_name, OUTPUT(task_group)},
         {"FORMAT", pass_format, NEEDLESS("trails have Strait's own format")},
         {"PARAMS", pass_rest, NEEDLESS("a task takes no options")},
-        {0},
+        {},
     };
     if (parser->config->extract.output_count > 0)
         return parser_report(parser, SEVERITY_ERROR, "RMTTASK cannot follow another output");
@@ -269,14 +269,14 @@ KEYWORD_READER(read_initial_load) {
         {"BUDGETMB", read_megabytes, LOAD(budget), .least = 1},
         {"RATEMB", read_megabytes, LOAD(rate)},
         {"PGDUMP", read_word, LOAD(dump_program)},
-        {0},
+        {},
     };
     parser->config->extract.load.enabled = true;
     return parse_options(parser, options, &parser->config->extract.load);
 }
 
 KEYWORD_READER(read_commit_wait) {
-    static const struct keyword choices[] = {{"WAIT ON NOWAIT OFF"}, {0}};
+    static const struct keyword choices[] = {{"WAIT ON NOWAIT OFF"}, {}};
     if (!parse_keyword(parser, choices, "choice", NULL))
         return false;
     parser->config->replicat.commit_nowait = parser->match.variant >= 2;
@@ -289,7 +289,7 @@ KEYWORD_READER(read_batching) {
         {"BATCHERRORMODE NOBATCHERRORMODE TRACE", NEEDLESS("a failed batch is always retried")},
         {"BATCHESPERQUEUE BATCHTRANSOPS BYTESPERQUEUE OPSPERBATCH OPSPERQUEUE", pass_value,
          NEEDLESS("BATCHMB sizes a batch")},
-        {0},
+        {},
     };
     parser->config->replicat.row_by_row = parser->match.variant == 1;
     return parse_options(parser, options, &parser->config->replicat);
@@ -300,7 +300,7 @@ const struct keyword capture_options[] = {
     {"EXCLUDETAG FILTERTABLE", read_excluded_tag},
     {"EXCLUDEUSER EXCLUDEUSERID EXCLUDETRANS INCLUDETAG", pass_rest,
      UNAVAILABLE("no change goes in a loop without it; see EXCLUDETAG and IGNOREREPLICATES")},
-    {0},
+    {},
 };
 
 const struct keyword database_options[] = {
@@ -308,7 +308,7 @@ const struct keyword database_options[] = {
     {"NOSUPPRESSTRIGGERS",
      UNAVAILABLE("use ALTER TABLE ... ENABLE ALWAYS TRIGGER on the target instead")},
     {"EMPTYLOBSTRING", UNAVAILABLE("values are applied as they are")},
-    {0},
+    {},
 };
 
 KEYWORD_READER(read_tuning) {
@@ -333,7 +333,7 @@ KEYWORD_READER(read_encryption) {
     static const struct keyword options[] = {
         {.names = "AES128 AES192 AES256"},
         {"KEYNAME", pass_rest, NEEDLESS("the key is in dircrd/trail.key")},
-        {0},
+        {},
     };
     return read_flag(parser, keyword, field) && parse_options(parser, options, NULL);
 }

@@ -80,7 +80,7 @@ static void read_quoted(struct lexer *lexer) {
     struct place start = lexer->place;
     char quote = *lexer->at;
     bool spans_lines = quote == '\'' && lexer->depth > 0, closed = false;
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     advance(lexer, 1);
     while (!closed && lexer->at < lexer->end && (spans_lines || !at_line_end(lexer))) {
         if (at_line_end(lexer)) {

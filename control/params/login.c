@@ -33,7 +33,7 @@ static void put_setting(struct buffer *out, const char *key, const char *value) 
 static void put_uri_setting(struct buffer *out, const char *key, const char *value) {
     if (value == NULL)
         return;
-    if (strchr("?&", out->data[out->size - 1]) == NULL)
+    if (strchr("?&", buffer_text(out)[out->size - 1]) == NULL)
         buffer_put_byte(out, memchr(out->data, '?', out->size) != NULL ? '&' : '?');
     buffer_printf(out, "%s=", key);
     for (; *value != '\0'; value++)
@@ -65,7 +65,7 @@ static void read_dsn_key(struct dsn *dsn, const char *key, const char *value) {
 }
 
 static bool read_dsn(const char *path, const char *name, struct dsn *dsn, struct error *error) {
-    AUTO_BUFFER file = {0};
+    AUTO_BUFFER file = {};
     if (!file_read(path, PARAMS_FILE_LIMIT, &file, error))
         return error_hint(error, "Set ODBCINI to the odbc.ini that has the section [%s].", name);
     bool inside = false;
@@ -152,7 +152,7 @@ char *login_resolve(const struct login *login, const struct config *config, cons
                      "no database is named");
         return NULL;
     }
-    AUTO_BUFFER out = {0};
+    AUTO_BUFFER out = {};
     if (!put_database(&out, login->database, config, home, error))
         return NULL;
     void (*put)(struct buffer *, const char *, const char *) =

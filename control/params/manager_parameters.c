@@ -22,7 +22,7 @@ const struct keyword link_options[] = {
     {"QUEUES", read_number, LINK(queues), .least = 1, .most = 16},
     {"MTU", read_number, LINK(mtu), .least = 1280, .most = 9000},
     {"MAXMBITS", read_number, LINK(megabits), .least = 1, .most = 1000000},
-    {0},
+    {},
 };
 
 KEYWORD_READER(read_http) {
@@ -32,7 +32,7 @@ KEYWORD_READER(read_http) {
         {"PORT", read_number, HTTP(port), .least = 1, .most = UINT16_MAX},
         {"CERTFILE", read_word, HTTP(certificate)},
         {"KEYFILE", read_word, HTTP(key)},
-        {0},
+        {},
     };
     struct http_config *http = &parser->config->manager.http;
     struct match statement = parser->match;
@@ -81,7 +81,7 @@ KEYWORD_READER(read_autorestart) {
         {"RETRIES", read_number, RESTART(retries)},
         {"WAITMINUTES WAITSECONDS", read_time, RESTART(wait)},
         {"RESETMINUTES RESETSECONDS", read_time, RESTART(reset)},
-        {0},
+        {},
     };
     struct manager_config *manager = &parser->config->manager;
     struct restart_rule *rule =
@@ -98,7 +98,7 @@ KEYWORD_READER(read_purge) {
         {"MINKEEPDAYS MINKEEPHOURS MINKEEPMINUTES MINKEEPSECONDS", read_time, PURGE(keep_time)},
         {"MINKEEPFILES", read_number, PURGE(keep_files)},
         {"FREQUENCYHOURS FREQUENCYMINUTES FREQUENCYSECONDS", read_time, PURGE(frequency)},
-        {0},
+        {},
     };
     if (parser->scope != IN_MANAGER) {
         parser_report(parser, SEVERITY_NOTICE,
@@ -120,7 +120,7 @@ KEYWORD_READER(read_access_rule) {
     static const struct keyword options[] = {
         {"PROG", read_word, ACCESS(program)},    {"IPADDR", read_word, ACCESS(address)},
         {"USER", read_word, ACCESS(user)},       {"PRI", read_number, ACCESS(priority), .most = 99},
-        {"DENY ALLOW", read_flag, ACCESS(deny)}, {0},
+        {"DENY ALLOW", read_flag, ACCESS(deny)}, {},
     };
     struct manager_config *manager = &parser->config->manager;
     struct access_rule *rule =

@@ -253,6 +253,6 @@ const struct keyword parameters[] = {
     {"CUSEREXIT VAM", pass_rest, REFUSED("Strait loads no outside code")},
     {"FORMATASCII FORMATSQL FORMATXML OUTPUTFORMAT GENLOADFILES", pass_rest,
      REFUSED("trails have one format; logdump prints it as JSON")},
-    {0},
+    {},
 };
 // clang-format on

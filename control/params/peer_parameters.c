@@ -47,7 +47,7 @@ KEYWORD_READER(read_latest_wins) {
         {"PEER", read_number, offsetof(struct peering, place), 1, PEER_LIMIT, .scopes = IN_EXTRACT},
         {"OF", read_number, offsetof(struct peering, count), 2, PEER_LIMIT, .scopes = IN_EXTRACT},
         {"AFTER", read_first, offsetof(struct peering, first), .scopes = IN_EXTRACT},
-        {0},
+        {},
     };
     struct peering *peering = &parser->config->peering;
     peering->latest_wins = true;

@@ -96,7 +96,7 @@ const char *phrase_word(struct phrase *phrase, const char *what) {
         phrase_expected(phrase, what);
         return NULL;
     }
-    AUTO_BUFFER word = {0};
+    AUTO_BUFFER word = {};
     do
         buffer_put_text(&word, phrase_next(phrase)->text);
     while (word_goes_on(phrase));
@@ -158,7 +158,7 @@ const char *phrase_name(struct phrase *phrase, const char *what) {
         phrase_expected(phrase, what);
         return NULL;
     }
-    AUTO_BUFFER name = {0};
+    AUTO_BUFFER name = {};
     put_folded(&name, phrase_next(phrase)->text);
     return arena_text(phrase->arena, buffer_text(&name));
 }
@@ -175,7 +175,7 @@ static void put_quoted_part(struct buffer *out, const char *text) {
 }
 
 static const char *read_part(struct phrase *phrase) {
-    AUTO_BUFFER part = {0};
+    AUTO_BUFFER part = {};
     do {
         const struct lexeme *lexeme = phrase_peek(phrase);
         if (lexeme->kind == LEXEME_NAME)
@@ -194,7 +194,7 @@ static const char *read_part(struct phrase *phrase) {
 }
 
 bool phrase_pattern(struct phrase *phrase, struct table_pattern *pattern) {
-    *pattern = (struct table_pattern){0};
+    *pattern = (struct table_pattern){};
     for (int parts = 1; parts <= 3; parts++) {
         pattern->schema = pattern->name;
         pattern->name = read_part(phrase);

@@ -49,5 +49,5 @@ void problems_sort(struct problems *problems) {
 
 void problems_free(struct problems *problems) {
     arena_free(&problems->arena);
-    *problems = (struct problems){0};
+    *problems = (struct problems){};
 }

@@ -35,8 +35,8 @@ static const char *without_wildcards(struct buffer *out, const char *name) {
 }
 
 void quote_table(struct buffer *out, const char *schema, const char *name) {
-    AUTO_BUFFER first = {0};
-    AUTO_BUFFER second = {0};
+    AUTO_BUFFER first = {};
+    AUTO_BUFFER second = {};
     quote_pattern(out, &(struct table_pattern){without_wildcards(&first, schema),
                                                without_wildcards(&second, name)});
 }
@@ -63,7 +63,7 @@ static struct word read_word(struct phrase *phrase) {
         word.text = phrase_next(phrase)->text;
     else
         word.text = phrase_word(phrase, "a word");
-    AUTO_BUFFER written = {0};
+    AUTO_BUFFER written = {};
     for (const struct lexeme *part = first; part < phrase->at; part++) {
         bool quoted = part->kind == LEXEME_NAME || part->kind == LEXEME_TEXT;
         if (quoted)
@@ -78,7 +78,7 @@ static struct word read_word(struct phrase *phrase) {
 
 bool words_split(struct arena *arena, const char *line, struct word **words, size_t *count,
                  struct error *error) {
-    struct problems problems = {0};
+    struct problems problems = {};
     struct lexemes lexemes = lexer_split(arena, "", line, strlen(line), &problems);
     struct phrase phrase = phrase_over(arena, lexemes, &problems);
     if (lexemes.count > PARAMS_LEXEME_LIMIT)
@@ -94,7 +94,7 @@ bool words_split(struct arena *arena, const char *line, struct word **words, siz
 
 bool pattern_parse(struct arena *arena, const char *text, struct table_pattern *pattern,
                    struct error *error) {
-    struct problems problems = {0};
+    struct problems problems = {};
     /* A "--" in the text would hide this semicolon, and so is noticed. */
     AUTO_FREE char *ended = memory_printf("%s;", text);
     struct lexemes lexemes = lexer_split(arena, "", ended, strlen(ended), &problems);

@@ -20,7 +20,7 @@ bool checkpoint_table_read(struct line *line, struct table_pattern *table, struc
 
 bool checkpoint_table_default(struct line *line, struct table_pattern *table, struct error *error) {
     AUTO_FREE char *path = home_path(line->home, "GLOBALS");
-    *table = (struct table_pattern){0};
+    *table = (struct table_pattern){};
     if (access(path, F_OK) != 0)
         return true;
     struct config *config = config_inspect(home_folder(line->home), path, error);

@@ -142,7 +142,7 @@ const struct command commands[] = {
     {"HELP|?", command_help, HOMELESS, "[command]",
      .help = "Lists the commands, or explains those that begin with these words"},
     {"EXIT|QUIT", command_exit, HOMELESS, "", .help = "Leaves the shell, as the end of input does"},
-    {0},
+    {},
 };
 /* clang-format on */
 
@@ -209,7 +209,7 @@ static void offer_keywords(const char *syntax, void (*offer)(void *context, cons
 
 void command_complete(const char *typed, void (*offer)(void *context, const char *word),
                       void *context) {
-    struct line line = {0};
+    struct line line = {};
     struct error ignored;
     bool split = words_split(&line.arena, typed, &line.words, &line.count, &ignored);
     for (const struct command *command = commands; split && command->name != NULL; command++) {
@@ -231,7 +231,7 @@ bool command_help(struct line *line, struct error *error) {
         const char *rest = pass_name(line, command->name);
         if (*rest != '\0' && !line_at_end(line))
             continue;
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         (listing ? put_name : command_usage)(command, &text);
         printf(listing ? "  %-24s%s\n" : "%s\n    %s.\n", buffer_text(&text), command->help);
         shown = true;
@@ -245,7 +245,7 @@ bool command_help(struct line *line, struct error *error) {
 void shell_describe(struct buffer *out) {
     buffer_put_text(out, "| Command | What it does |\n|---|---|\n");
     for (const struct command *command = commands; command->name != NULL; command++) {
-        AUTO_BUFFER usage = {0};
+        AUTO_BUFFER usage = {};
         command_usage(command, &usage);
         buffer_put_text(out, "| `");
         for (const char *at = buffer_text(&usage); *at != '\0'; at++)

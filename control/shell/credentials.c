@@ -43,7 +43,7 @@ bool command_alter_store(struct line *line, struct error *error) {
     bool deleting = !adding && line_accept(line, "DELETE");
     if (!adding && !deleting && !line_accept(line, "REPLACE"))
         return line_expected(line, "ADD, REPLACE or DELETE", error);
-    struct credential given = {0}, stored;
+    struct credential given = {}, stored;
     if (!read_credential(line, &given, error))
         return false;
     bool exists =
@@ -69,7 +69,7 @@ static void print_credential(const struct credential *credential) {
     if (credential->user != NULL)
         printf("  Userid: %s\n", credential->user);
     if (credential->database != NULL) {
-        AUTO_BUFFER database = {0};
+        AUTO_BUFFER database = {};
         report_mask(credential->database, &database);
         printf("  Database: %s\n", buffer_text(&database));
     }

@@ -34,7 +34,7 @@ static bool read_login(struct line *line, struct login *login, struct error *err
 
 /* NULL if the database cannot be reached. */
 static const char *describe(struct line *line, const char *connection, struct error *error) {
-    AUTO_BUFFER description = {0};
+    AUTO_BUFFER description = {};
     return driver_for(connection)->probe(connection, &description, error)
                ? arena_text(&line->arena, buffer_text(&description))
                : NULL;
@@ -44,7 +44,7 @@ bool command_dblogin(struct line *line, struct error *error) {
     /* After a login that fails, a script must not go on in the database before it. */
     free(line->session->connection);
     line->session->connection = NULL;
-    struct login login = {0};
+    struct login login = {};
     if (!read_login(line, &login, error))
         return false;
     AUTO_FREE char *connection = setup_connection(line->home, &login, NULL, error);
@@ -216,7 +216,7 @@ static bool visit_tables(struct line *line, const struct table_pattern *pattern,
 /* A table that has just become fit to capture is of interest to an Extract that has yet to start.
  */
 static bool enrol_waiting(struct line *line, struct error *error) {
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     if (!registry_list(line->home, &groups, error))
         return false;
     for (const struct group *group = groups.items; group < groups.items + groups.count; group++) {

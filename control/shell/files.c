@@ -44,8 +44,8 @@ static char *read_file_name(struct line *line,
 }
 
 static bool view(const char *path, bool masked, struct error *error) {
-    AUTO_BUFFER text = {0};
-    AUTO_BUFFER shown = {0};
+    AUTO_BUFFER text = {};
+    AUTO_BUFFER shown = {};
     if (path == NULL || !file_read(path, VIEW_LIMIT, &text, error))
         return false;
     if (masked)

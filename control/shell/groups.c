@@ -104,7 +104,7 @@ static bool add_group(struct line *line, enum group_kind kind, const char *sourc
         setup_task_trail(group->name, group->input);
     /* A new Extract begins where its slot does, and a new pump sends the whole trail. */
     change.position.now &= kind == GROUP_REPLICAT;
-    struct order order = {0};
+    struct order order = {};
     if ((kind == GROUP_REPLICAT && !group->task && !change.chooses_table &&
          !checkpoint_table_default(line, &change.checkpoint_table, error)) ||
         !position_resolve(line, group, &change.position, &order, error) ||
@@ -203,7 +203,7 @@ static bool delete_group(struct line *line, const struct group *group, UNUSED vo
 }
 
 bool command_delete(struct line *line, struct error *error) {
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     if (!line_groups(line, true, &groups, error) || !line_end(line, error))
         return false;
     if (groups.count > 1 && !session_confirm(line, "Delete all of these groups"))
@@ -229,7 +229,7 @@ static bool read_trail_options(struct line *line, struct group *writer, int64_t 
 bool command_add_trail(struct line *line, struct error *error) {
     bool remote = line->command->variant == VARIANT_REMOTE;
     char trail[PATH_MAX];
-    struct group writer = {0};
+    struct group writer = {};
     int64_t megabytes = 0;
     if (!read_trail(line, trail, error))
         return false;
@@ -256,7 +256,7 @@ bool command_add_trail(struct line *line, struct error *error) {
 
 static bool find_remote_writers(struct line *line, const char *trail, struct group_list *writers,
                                 struct error *error) {
-    AUTO_GROUPS all = {0};
+    AUTO_GROUPS all = {};
     if (!registry_list(line->home, &all, error))
         return false;
     for (size_t i = 0; i < all.count; i++)
@@ -269,7 +269,7 @@ static bool find_remote_writers(struct line *line, const char *trail, struct gro
 bool command_delete_trail(struct line *line, struct error *error) {
     bool remote = line->command->variant == VARIANT_REMOTE;
     char trail[PATH_MAX];
-    AUTO_GROUPS writers = {0};
+    AUTO_GROUPS writers = {};
     if (!read_trail(line, trail, error) || !line_end(line, error) ||
         !(remote ? find_remote_writers(line, trail, &writers, error)
                  : registry_writers(line->home, trail, &writers, error)))

@@ -62,7 +62,7 @@ static bool is_listed(const struct info *info, const struct group_view *view) {
 }
 
 bool command_info_all(struct line *line, struct error *error) {
-    struct info info = {0};
+    struct info info = {};
     if (!read_options(line, &info, error))
         return false;
     const struct overview *overview = &info.overview;
@@ -83,7 +83,7 @@ bool command_info_all(struct line *line, struct error *error) {
 }
 
 bool command_info_manager(struct line *line, struct error *error) {
-    struct info info = {0};
+    struct info info = {};
     if (!read_options(line, &info, error))
         return false;
     char host[HOST_NAME_MAX + 1] = "";
@@ -106,7 +106,7 @@ static struct time_text time_of(const struct mark *mark) {
 }
 
 static struct mark head_of(const char *trail) {
-    struct mark head = {0};
+    struct mark head = {};
     struct error ignored;
     if (*trail != '\0')
         trail_head(trail, &head, &ignored);
@@ -120,7 +120,7 @@ static void print_source_position(const char *label, struct source_position posi
 static void print_capture_position(struct line *line, const struct group *group) {
     struct mark head = head_of(group->output);
     printf(LABEL "%s\n", "VAM Read Checkpoint", time_of(&head).text);
-    struct source_standing standing = {0};
+    struct source_standing standing = {};
     struct error error;
     if (!position_standing(line->home, group, &standing, &error)) {
         printf(LABEL "unknown: %s\n", "Replication Slot", error.message);
@@ -160,8 +160,8 @@ struct trail_view {
 /* Ends with a nameless one. An Extract that sends by itself shows the remote trail, and not the
  * one that it keeps for that. */
 static const struct trail_view *list_trails(struct line *line, const struct group *group) {
-    AUTO_GROUPS outputs = {0};
-    AUTO_GROUPS feeders = {0};
+    AUTO_GROUPS outputs = {};
+    AUTO_GROUPS feeders = {};
     struct error ignored;
     registry_outputs(line->home, group->name, &outputs, &ignored);
     registry_writers(line->home, group->input, &feeders, &ignored);
@@ -185,7 +185,7 @@ static const struct trail_view *list_trails(struct line *line, const struct grou
 
 bool command_info_trail(struct line *line, struct error *error) {
     const char *word = "*";
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     if ((!line_at_end(line) && !line_word(line, "a trail", &word, error)) ||
         !line_end(line, error) || !registry_list(line->home, &groups, error))
         return false;
@@ -295,8 +295,8 @@ static bool show_groups(struct line *line,
                         void (*print)(struct line *, const struct info *,
                                       const struct group_view *),
                         struct error *error) {
-    AUTO_GROUPS groups = {0};
-    struct info info = {0};
+    AUTO_GROUPS groups = {};
+    struct info info = {};
     if (!line_groups(line, true, &groups, error))
         return false;
     bool wild = strpbrk(line->words[line->at - 1].text, "*?") != NULL;

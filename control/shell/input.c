@@ -62,7 +62,7 @@ static bool read_line(FILE *file, size_t room, struct buffer *text, struct error
 
 static void run_gathered(struct session *session, struct buffer *command) {
     if (command->size > 0 && session->depth > 0) {
-        AUTO_BUFFER masked = {0};
+        AUTO_BUFFER masked = {};
         session_mask(buffer_text(command), &masked);
         printf("%s%s\n", next_prompt(session).text, buffer_text(&masked));
     }
@@ -71,9 +71,9 @@ static void run_gathered(struct session *session, struct buffer *command) {
 }
 
 static bool run_file(struct session *session, FILE *file, struct error *error) {
-    AUTO_BUFFER command = {0};
-    AUTO_BUFFER text = {0};
-    *error = (struct error){0};
+    AUTO_BUFFER command = {};
+    AUTO_BUFFER text = {};
+    *error = (struct error){};
     while (!session->finished && !session->runaway &&
            read_line(file, COMMAND_LIMIT - MIN(command.size, COMMAND_LIMIT), &text, error))
         if (!gather(&command, buffer_text(&text)))
@@ -144,7 +144,7 @@ static char **complete(const char *start, int from, UNUSED int to) {
     AUTO_FREE char *typed = memory_printf("%.*s", from, rl_line_buffer);
     completion.start = start;
     command_complete(typed, offer, NULL);
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     struct error ignored;
     if (typed[strspn(typed, " \t")] != '\0' && completion.session->home != NULL &&
         registry_list(completion.session->home, &groups, &ignored))
@@ -161,7 +161,7 @@ static char *history_path(const struct session *session) {
 }
 
 static void remember(const struct session *session, const char *command) {
-    AUTO_BUFFER masked = {0};
+    AUTO_BUFFER masked = {};
     session_mask(command, &masked);
     add_history(buffer_text(&masked));
     AUTO_FREE char *path = history_path(session);
@@ -184,7 +184,7 @@ static void run_terminal(struct session *session) {
     if (path != NULL)
         read_history(path);
 
-    AUTO_BUFFER command = {0};
+    AUTO_BUFFER command = {};
     while (!session->finished) {
         if (command.size == 0)
             putchar('\n');

@@ -154,7 +154,7 @@ static bool await_start(struct line *line, const struct group *group, void *cont
 }
 
 bool command_start(struct line *line, struct error *error) {
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     struct start start = {.began = clock_wall()};
     /* The Manager is asked first, so that no order is left behind for some later start. */
     if (!line_groups(line, false, &groups, error) ||
@@ -221,7 +221,7 @@ static bool kill_group(struct line *line, const struct group *group, void *conte
 }
 
 static bool end_groups(struct line *line, group_action *action, struct error *error) {
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     return line_groups(line, false, &groups, error) && line_end(line, error) &&
            line_for_each(line, &groups, action, NULL, error);
 }

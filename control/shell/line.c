@@ -37,12 +37,12 @@ bool line_expected(const struct line *line, const char *what, struct error *erro
     if (line_at_end(line)) {
         error_set(error, ERROR_USAGE, "expected %s at the end of the command", what);
     } else {
-        AUTO_BUFFER word = {0};
+        AUTO_BUFFER word = {};
         report_mask(may_be_secret(line) ? "..." : line->words[line->at].text, &word);
         error_set(error, ERROR_USAGE, "expected %s at column %d, not \"%.80s\"", what,
                   line->words[line->at].column, buffer_text(&word));
     }
-    AUTO_BUFFER usage = {0};
+    AUTO_BUFFER usage = {};
     command_usage(line->command, &usage);
     return error_hint(error, "The syntax is %s", buffer_text(&usage));
 }
@@ -118,7 +118,7 @@ static enum group_types read_type(struct line *line) {
 static bool find_groups(struct line *line, enum group_types types, bool with_tasks,
                         struct group_list *groups, struct error *error) {
     const char *word;
-    AUTO_GROUPS all = {0};
+    AUTO_GROUPS all = {};
     if (!line_word(line, "a group's name", &word, error) || !registry_list(line->home, &all, error))
         return false;
     char *pattern = arena_text(&line->arena, word);
@@ -148,7 +148,7 @@ bool line_groups(struct line *line, bool with_tasks, struct group_list *groups,
 
 bool line_group(struct line *line, enum group_types types, struct group *group,
                 struct error *error) {
-    AUTO_GROUPS found = {0};
+    AUTO_GROUPS found = {};
     if (!find_groups(line, types, true, &found, error) || found.count == 0)
         return false;
     *group = found.items[0];

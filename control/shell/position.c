@@ -86,7 +86,7 @@ bool position_read_option(struct line *line, struct position_request *request,
 
 struct mark position_current(struct home *home, const struct group *group) {
     struct order order;
-    struct mark checkpoint = {0};
+    struct mark checkpoint = {};
     struct error ignored; /* the group reports these itself */
     if (order_read(home, group->name, &order, &ignored) && order.moves)
         return order.place;
@@ -126,7 +126,7 @@ static bool begin_at(struct line *line, const struct group *group, int64_t time,
                      struct order *order, struct error *error) {
     AUTO_FREE char *state = setup_state_path(line->home, group->name);
     struct stat facts;
-    struct mark head = {0};
+    struct mark head = {};
     if (group->output[0] != '\0' && !trail_head(group->output, &head, error))
         return false;
     int64_t earliest = head.trail.identity != 0   ? head.time
@@ -150,8 +150,8 @@ static bool resolve_extract(struct line *line, const struct group *group,
                             "an Extract is positioned in the source's log, and only forwards");
     if (!request->now && !request->has_source)
         return request->time == 0 || begin_at(line, group, request->time, order, error);
-    struct source_standing standing = {0};
-    struct mark head = {0};
+    struct source_standing standing = {};
+    struct mark head = {};
     if (!position_standing(line->home, group, &standing, error) ||
         (group->output[0] != '\0' && !trail_head(group->output, &head, error)))
         return false;
@@ -177,7 +177,7 @@ static bool resolve_extract(struct line *line, const struct group *group,
 /* A remote trail is a byte-for-byte copy, and its collector says where the pump goes on. */
 static bool resolve_pump(struct line *line, const struct group *group,
                          const struct position_request *request, struct error *error) {
-    struct trail_position place = {0};
+    struct trail_position place = {};
     if ((request->has_file || request->has_rba) && !locate(line, group, request, &place, error))
         return false;
     struct trail_position current = position_current(line->home, group).trail;

@@ -127,7 +127,7 @@ bool command_send(struct line *line, struct error *error) {
         {"REPORT", send_report},       {"ROLLOVER", send_rollover},
         {"SHOWTRANS", send_showtrans}, {"STOP|FORCESTOP", lifecycle_stop},
     };
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     if (!line_groups(line, false, &groups, error))
         return false;
     for (size_t i = 0; i < COUNT_OF(requests); i++)
@@ -138,7 +138,7 @@ bool command_send(struct line *line, struct error *error) {
 }
 
 bool command_lag(struct line *line, struct error *error) {
-    AUTO_GROUPS groups = {0};
+    AUTO_GROUPS groups = {};
     return line_groups(line, false, &groups, error) && line_end(line, error) &&
            line_for_each(line, &groups, send_lag, NULL, error);
 }
@@ -192,7 +192,7 @@ static bool send_stats(struct line *line, const struct group *group, void *conte
     json_auto_t *reply = home_ask(line->home, group->name, request, ANSWER_PATIENCE, error);
     if (reply == NULL)
         return false;
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     stats->view.kind = group->kind;
     statistics_print(reply, &stats->view, &text);
     printf("\nStart of Statistics at %.19s.\n\n%sEnd of Statistics.\n",
@@ -201,8 +201,8 @@ static bool send_stats(struct line *line, const struct group *group, void *conte
 }
 
 bool command_stats(struct line *line, struct error *error) {
-    AUTO_GROUPS groups = {0};
-    struct stats stats = {0};
+    AUTO_GROUPS groups = {};
+    struct stats stats = {};
     if (!line_groups(line, false, &groups, error))
         return false;
     while (!line_at_end(line))

@@ -117,7 +117,7 @@ static bool execute(struct line *line, struct error *error) {
         return false;
     line->home = session->home;
     if ((line->command->flags & COMMAND_LOGGED) != 0) {
-        AUTO_BUFFER masked = {0};
+        AUTO_BUFFER masked = {};
         session_mask(line->text, &masked);
         log_info(EVENT_COMMAND, "Command from user %u: %s", getuid(), buffer_text(&masked));
     }
@@ -126,7 +126,7 @@ static bool execute(struct line *line, struct error *error) {
 
 void session_execute(struct session *session, const char *text) {
     struct line line = {.session = session, .text = text};
-    struct error error = {0};
+    struct error error = {};
     if (!execute(&line, &error))
         session_fail(session, &error);
     fflush(stdout);

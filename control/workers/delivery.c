@@ -309,7 +309,7 @@ bool delivery_rewind(struct delivery *delivery, struct error *error) {
 
 bool delivery_look_ahead(struct delivery *delivery, const struct record *note) {
     const struct selection *selection = &delivery->worker->endpoint.selection;
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     for (size_t i = 0; note->table != NULL && i < selection->rule_count; i++) {
         if (!selection_rule_takes(selection, &selection->rules[i], note->table))
             continue;

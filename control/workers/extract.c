@@ -170,7 +170,7 @@ static bool capture_once(struct extract *extract, struct error *error) {
     duties_prepare(extract->duties, extract->outlet);
     bool waits =
         worker->endpoint.peering.first != NULL &&
-        source_position_compare(outlet_position(extract->outlet), (struct source_position){0}) == 0;
+        source_position_compare(outlet_position(extract->outlet), (struct source_position){}) == 0;
     struct capture *capture = extract->capture =
         !waits || peer_await_load(worker, error) ? driver->open(&job, error) : NULL;
     bool stopped = false;

@@ -27,7 +27,7 @@ struct duties {
 };
 
 static uint32_t current_file(const struct worker *worker) {
-    struct mark head = {0};
+    struct mark head = {};
     struct error ignored;
     trail_head(worker->group.output, &head, &ignored);
     return head.trail.file;
@@ -45,7 +45,7 @@ size_t duties_file_size(const struct worker *worker, const struct output_config 
     if (output->file_size > 0)
         return output->file_size;
     AUTO_FREE char *trail = duties_trail(worker, output);
-    AUTO_GROUPS writers = {0};
+    AUTO_GROUPS writers = {};
     struct error ignored;
     registry_writers(worker->home, trail, &writers, &ignored);
     return writers.count > 0 ? writers.items[0].file_size : DEFAULT_TRAIL_FILE_SIZE;
@@ -109,7 +109,7 @@ static bool register_outputs(struct worker *worker, struct error *error) {
     if (remote_count > 1)
         return error_refuse(error, "write local trails, and add a pump for each",
                             "an Extract sends to at most one remote trail by itself");
-    AUTO_GROUPS known = {0};
+    AUTO_GROUPS known = {};
     if (!registry_outputs(worker->home, worker->group.name, &known, error) ||
         !check_all_written(worker, &known, error))
         return false;
@@ -234,7 +234,7 @@ static void retire_order(struct duties *duties, const struct mark *durable) {
         source_position_compare(durable->source, duties->skipped_to) < 0 ||
         (order->rolls_over && durable->trail.file == duties->first_file))
         return;
-    duties->order = (struct order){0};
+    duties->order = (struct order){};
     order_write(duties->worker->home, duties->worker->group.name, &duties->order, &ignored);
 }
 

@@ -6,7 +6,7 @@
 
 bool order_is_empty(const struct order *order) {
     return !order->moves && order->from_time == 0 && !order->skips_one && !order->rolls_over &&
-           source_position_compare(order->from_source, (struct source_position){0}) == 0;
+           source_position_compare(order->from_source, (struct source_position){}) == 0;
 }
 
 bool order_awaits_trail(const struct order *order) {
@@ -15,7 +15,7 @@ bool order_awaits_trail(const struct order *order) {
 }
 
 bool order_read(struct home *home, const char *group, struct order *order, struct error *error) {
-    *order = (struct order){0};
+    *order = (struct order){};
     AUTO_FREE char *setting = memory_printf("%s.order", group);
     AUTO_FREE char *text = NULL;
     if (!registry_setting(home, setting, &text, error))

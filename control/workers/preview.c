@@ -23,13 +23,13 @@ struct preview {
 
 /* JSON holds only UTF-8, and names need not be. */
 static void put_tables(json_t *reply, const struct buffer *encoded) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     buffer_put_hexadecimal(&text, encoded->data, encoded->size);
     json_object_set_new(reply, "tables", json_string(buffer_text(&text)));
 }
 
 static struct catalog *take_tables(const json_t *reply) {
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     for (const char *at = request_member(reply, "tables"); at[0] != '\0' && at[1] != '\0'; at += 2)
         buffer_put_byte(&bytes, (uint8_t)strtoul((char[]){at[0], at[1], '\0'}, NULL, 16));
     struct catalog *tables = catalog_new();
@@ -42,11 +42,11 @@ static struct catalog *take_tables(const json_t *reply) {
 /* False if a line does not fit, which is its own group's to report. */
 static bool put_mapped(json_t *reply, const struct selection *selection,
                        const struct catalog *tables) {
-    AUTO_BUFFER encoded = {0};
+    AUTO_BUFFER encoded = {};
     bool all_fit = true;
     const struct table *table;
     for (size_t number = 0; (table = catalog_table(tables, number)) != NULL; number++) {
-        CLEANUP(arena_free) struct arena arena = {0};
+        CLEANUP(arena_free) struct arena arena = {};
         struct mapping_planner planner = {.arena = &arena, .catalog = catalog_new()};
         const struct table_rule **rules;
         struct error ignored;

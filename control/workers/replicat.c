@@ -71,7 +71,7 @@ static void applied(void *context, const struct mark *mark, bool stored, bool lo
 
 static struct trail_position trail_end(void *context) {
     const struct replicat *replicat = context;
-    struct mark head = {0};
+    struct mark head = {};
     struct error ignored;
     trail_head(replicat->worker->group.input, &head, &ignored);
     return head.trail;

@@ -144,11 +144,11 @@ bool replicat_reposition(struct worker *worker, struct error *error) {
     counters_publish(worker->counters);
     log_info(EVENT_COMMAND, "positioned at EXTSEQNO %u, EXTRBA %u", place.trail.file,
              place.trail.offset + place.trail.index);
-    return order_write(worker->home, name, &(struct order){0}, error);
+    return order_write(worker->home, name, &(struct order){}, error);
 }
 
 static bool is_being_written(struct worker *worker) {
-    AUTO_GROUPS writers = {0};
+    AUTO_GROUPS writers = {};
     struct error ignored;
     if (!registry_writers(worker->home, worker->group.input, &writers, &ignored))
         return true;

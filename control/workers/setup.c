@@ -59,8 +59,8 @@ static const char *either(const char *first, const char *second) {
 
 char *setup_connection(struct home *home, const struct login *login, const struct config *config,
                        struct error *error) {
-    CLEANUP(arena_free) struct arena arena = {0};
-    struct credential stored = {0};
+    CLEANUP(arena_free) struct arena arena = {};
+    struct credential stored = {};
     if (login->alias != NULL &&
         !credentials_find(home, login->domain, login->alias, &arena, &stored, error))
         return NULL;
@@ -109,7 +109,7 @@ bool setup_keep_checkpoint_table(struct home *home, const char *group,
     AUTO_FREE char *setting = memory_printf(CHECKPOINT_TABLE_SETTING, group);
     if (table->name == NULL)
         return registry_set(home, setting, NULL, error);
-    AUTO_BUFFER name = {0};
+    AUTO_BUFFER name = {};
     quote_pattern(&name, table);
     return registry_set(home, setting, buffer_text(&name), error);
 }

@@ -44,7 +44,7 @@ static void take_baseline(struct statistics *statistics, enum statistics_period 
 
 static struct tm local_time(int64_t wall) {
     time_t seconds = wall / SECOND;
-    struct tm parts = {0};
+    struct tm parts = {};
     localtime_r(&seconds, &parts);
     return parts;
 }
@@ -77,7 +77,7 @@ static int64_t count_records(struct statistics *statistics, const struct report_
     if (lines == 0)
         return step > 0 ? RECORD_CHECK_INTERVAL : rule->interval - waited;
 
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     while (lines-- > 0) {
         buffer_printf(&text, "%20lu records processed as of %.19s",
                       step > 0 ? (rows / step - lines) * step : rows, clock_format(now).text);
@@ -178,7 +178,7 @@ void statistics_report(struct statistics *statistics) {
     const struct worker *worker = statistics->worker;
     json_auto_t *answer = statistics_answer(statistics, NULL);
     struct statistics_view view = {.kind = worker->group.kind, .periods = 1U << PERIOD_TOTAL};
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     buffer_put_byte(&text, '\n');
     statistics_print(answer, &view, &text);
     report_append(worker->home, worker->group.name, &text);
@@ -239,7 +239,7 @@ static void add_table(const json_t *table, tally sums[PERIOD_COUNT]) {
 
 void statistics_print(const json_t *answer, const struct statistics_view *view,
                       struct buffer *out) {
-    tally sums[PERIOD_COUNT] = {0};
+    tally sums[PERIOD_COUNT] = {};
     size_t place, shown = 0;
     const json_t *table;
     json_array_foreach(json_object_get(answer, "tables"), place, table) {

@@ -64,7 +64,7 @@ int64_t tuning_configured(enum setting setting, const struct config *config) {
 }
 
 int64_t tuning_default(enum setting setting) {
-    struct problems problems = {0};
+    struct problems problems = {};
     struct config *empty = config_parse(NULL, "mgr.prm", "", 0, &problems);
     int64_t value = tuning_configured(setting, empty);
     config_free(empty);

@@ -22,7 +22,7 @@ char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 
 __attribute__((returns_nonnull)) void *arena_push(struct arena *arena, void *array_address,
                                                   size_t *count, size_t size);
 #define ARENA_PUSH(arena, array, count)                                                            \
-    arena_push(arena, &(array), &(count), sizeof(__typeof__(*(array))))
+    arena_push(arena, &(array), &(count), sizeof(typeof(*(array))))
 /* Frees the contents and keeps ordinary blocks for the next use. */
 void arena_reset(struct arena *arena);
 void arena_free(struct arena *arena);

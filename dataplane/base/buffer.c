@@ -33,8 +33,8 @@ void buffer_put_escaped(struct buffer *buffer, const char *text, size_t size) {
 
 void buffer_put_hexadecimal(struct buffer *buffer, const void *data, size_t size) {
     for (const uint8_t *byte = data; size > 0; size--, byte++) {
-        buffer_put_byte(buffer, (uint8_t) "0123456789abcdef"[*byte >> 4]);
-        buffer_put_byte(buffer, (uint8_t) "0123456789abcdef"[*byte & 15]);
+        buffer_put_byte(buffer, (uint8_t)"0123456789abcdef"[*byte >> 4]);
+        buffer_put_byte(buffer, (uint8_t)"0123456789abcdef"[*byte & 15]);
     }
 }
 
@@ -67,5 +67,5 @@ void buffer_reset(struct buffer *buffer, size_t keep) {
 
 void buffer_free(struct buffer *buffer) {
     free(buffer->data);
-    *buffer = (struct buffer){0};
+    *buffer = (struct buffer){};
 }

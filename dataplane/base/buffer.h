@@ -4,6 +4,7 @@
 
 #include "dataplane/base/memory.h"
 
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -35,7 +36,7 @@ static inline uint8_t *buffer_reserve(struct buffer *buffer, size_t more) {
     if (buffer->data == NULL || more > buffer->capacity - buffer->size)
         buffer_grow(buffer, more);
     if (buffer->data == NULL)
-        __builtin_unreachable();
+        unreachable();
     return buffer->data + buffer->size;
 }
 

@@ -20,7 +20,7 @@ int64_t clock_wall(void) {
 struct time_text clock_format(int64_t wall) {
     struct time_text result = {""};
     time_t seconds = wall / SECOND;
-    struct tm parts = {0};
+    struct tm parts = {};
     localtime_r(&seconds, &parts);
     size_t used = strftime(result.text, sizeof result.text, "%F %T", &parts);
     snprintf(result.text + used, sizeof result.text - used, ".%06d", (int)(wall % SECOND));

@@ -33,7 +33,7 @@ const int64_t histogram_bounds[HISTOGRAM_BUCKETS] = {
 /* clang-format on */
 
 struct layout {
-    char magic[8];
+    [[gnu::nonstring]] char magic[8];
     uint32_t version, head_size, table_size, counter_count;
 };
 
@@ -178,7 +178,7 @@ static struct table_counters *add_table(struct counters *counters,
 
 struct table_counters *counters_table(struct counters *counters, const char *source,
                                       const char *target) {
-    struct table_counters named = {0};
+    struct table_counters named = {};
     text_format(named.source, sizeof named.source, "%s", source);
     text_format(named.target, sizeof named.target, "%s", target);
     pthread_mutex_lock(&counters->table_lock);

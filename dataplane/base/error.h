@@ -2,8 +2,6 @@
  * error; each caller on the way up may put its own context in front. */
 #pragma once
 
-#include <stdbool.h>
-
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
 enum error_code {

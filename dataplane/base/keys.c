@@ -116,7 +116,7 @@ static bool list_parse(const char *path, struct key_list *list, struct error *er
 /* Whatever is wrong with the file, a key that has left it is no longer accepted. */
 static bool reload(struct keys *keys, struct error *error) {
     list_free(&keys->list);
-    keys->list = (struct key_list){0};
+    keys->list = (struct key_list){};
     if (!file_read(keys->path, KEY_FILE_LIMIT, &keys->list.text, error))
         return error_wrap(error, "key file"), error_hint(error, MAKE_ONE);
     if (!list_parse(keys->path, &keys->list, error))
@@ -127,9 +127,9 @@ static bool reload(struct keys *keys, struct error *error) {
 }
 
 static bool has_changed(struct keys *keys) {
-    struct stat now = {0}, before = keys->seen;
+    struct stat now = {}, before = keys->seen;
     if (stat(keys->path, &now) != 0)
-        now = (struct stat){0};
+        now = (struct stat){};
     keys->seen = now;
     return now.st_ino != before.st_ino || now.st_size != before.st_size ||
            now.st_ctim.tv_sec != before.st_ctim.tv_sec ||

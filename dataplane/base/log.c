@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 /* Set once at start-up: a process has one log. */
-static struct { const char *name, *events, *report; } destination;
+static struct {
+    const char *name, *events, *report;
+} destination;
 
 void log_open(const char *name, const char *events, const char *report) {
     destination.name = memory_text(name);
@@ -27,7 +29,7 @@ static void append_line(const char *path, const struct buffer *line) {
 void log_write_as(const char *name, const char *report, enum log_level level, enum log_event event,
                   const char *text) {
     static const char *const levels[] = {"INFO", "WARNING", "ERROR"};
-    AUTO_BUFFER line = {0};
+    AUTO_BUFFER line = {};
     buffer_printf(&line, "%.19s  %-7s STR-%05d  %s: %s", clock_format(clock_wall()).text,
                   levels[level], event, name, text);
     text_flatten(buffer_text(&line));

@@ -58,5 +58,5 @@ void *map_next(const struct map *map, size_t *place) {
 
 void map_free(struct map *map) {
     free(map->slots);
-    *map = (struct map){0};
+    *map = (struct map){};
 }

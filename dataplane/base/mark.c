@@ -48,7 +48,7 @@ void mark_encode(struct buffer *out, const struct mark *mark) {
 }
 
 struct mark mark_decode(struct scan *scan) {
-    struct mark mark = {0};
+    struct mark mark = {};
     mark.trail.identity = scan_number(scan, 8);
     mark.trail.epoch = (uint32_t)scan_number(scan, 4);
     mark.trail.file = (uint32_t)scan_number(scan, 4);

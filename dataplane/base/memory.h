@@ -8,7 +8,7 @@
 #include <sys/param.h> /* MIN and MAX */
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define UNUSED __attribute__((unused))
+#define UNUSED [[maybe_unused]]
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 
@@ -31,4 +31,4 @@ char *text_flatten(char *text);
 __attribute__((returns_nonnull)) void *memory_grow(void *array, size_t count, size_t size);
 /* Adds an element to such an array and yields it, to be assigned. */
 #define ARRAY_PUSH(array, count)                                                                   \
-    (*((array) = memory_grow(array, count, sizeof(__typeof__(*(array)))), &(array)[(count)++]))
+    (*((array) = memory_grow(array, count, sizeof(typeof(*(array)))), &(array)[(count)++]))

@@ -119,7 +119,7 @@ static bool receive_all(int socket, struct buffer *text, struct deadline deadlin
 }
 
 static json_t *receive_body(int socket, struct deadline deadline, struct error *error) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     if (!receive_all(socket, &text, deadline, error))
         return NULL;
     json_auto_t *envelope = json_loadb((const char *)text.data, text.size, 0, NULL);
@@ -137,7 +137,7 @@ static json_t *receive_body(int socket, struct deadline deadline, struct error *
 }
 
 static void answer(const struct request_server *server, int socket) {
-    struct error error = {0};
+    struct error error = {};
     json_auto_t *request = receive_body(socket, deadline_in(CLIENT_PATIENCE), &error);
     json_t *reply = request != NULL ? server->handler(server->context, request, &error) : NULL;
     struct deadline deadline = deadline_in(CLIENT_PATIENCE);

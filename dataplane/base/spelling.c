@@ -12,7 +12,7 @@ static bool same(char a, char b) {
 
 /* The fewest insertions, deletions, replacements and swaps of neighbours that turn a into b. */
 static size_t edit_distance(const char *a, size_t a_size, const char *b, size_t b_size) {
-    uint8_t cost[SPELLING_LIMIT][SPELLING_LIMIT] = {0};
+    uint8_t cost[SPELLING_LIMIT][SPELLING_LIMIT] = {};
     for (size_t i = 0; i <= a_size; i++) {
         for (size_t j = 0; j <= b_size; j++) {
             int best = (int)MAX(i, j);
@@ -41,7 +41,7 @@ void spelling_offer(struct spelling *spelling, const char *word, size_t size) {
 }
 
 struct spelling_hint spelling_hint(const struct spelling *spelling) {
-    struct spelling_hint hint = {0};
+    struct spelling_hint hint = {};
     if (spelling->nearest[0] != '\0')
         text_format(hint.text, sizeof hint.text, "; did you mean %s?", spelling->nearest);
     return hint;

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <gmp.h>
+#include <stdckdint.h>
 
 #define SMALL_DIGITS 18
 #define DIGIT_LIMIT 200000 /* above what a numeric column holds */
@@ -101,7 +102,7 @@ static struct datum write_small(struct evaluation *evaluation, int64_t units, in
 
 static bool widen_small(int64_t *units, int places) {
     for (; places > 0; places--)
-        if (__builtin_mul_overflow(*units, 10, units))
+        if (ckd_mul(units, *units, 10))
             return false;
     return true;
 }
@@ -128,16 +129,15 @@ static bool compute_small(char operation, struct number left, struct number righ
                           struct number *result) {
     if (operation == '*') {
         result->scale = left.scale + right.scale;
-        return left.small && right.small &&
-               !__builtin_mul_overflow(left.units, right.units, &result->units);
+        return left.small && right.small && !ckd_mul(&result->units, left.units, right.units);
     }
     if (!align_small(&left, &right))
         return false;
     result->scale = left.scale;
     if (operation == '+')
-        return !__builtin_add_overflow(left.units, right.units, &result->units);
+        return !ckd_add(&result->units, left.units, right.units);
     if (operation == '-')
-        return !__builtin_sub_overflow(left.units, right.units, &result->units);
+        return !ckd_sub(&result->units, left.units, right.units);
     if (right.units == 0)
         return false;
     if (operation == '/')

@@ -167,7 +167,7 @@ int argument_choice(struct expression *argument, const char *const *choices, siz
                     struct error *error) {
     argument_as_text(argument);
     const char *text = argument->kind == EXPRESSION_CONSTANT ? argument->constant.text : "";
-    AUTO_BUFFER list = {0};
+    AUTO_BUFFER list = {};
     for (size_t i = 0; i < count; i++) {
         if (strcasecmp(text, choices[i]) == 0)
             return (int)i;

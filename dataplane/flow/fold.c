@@ -224,7 +224,7 @@ static struct net_change *sort(struct arena *arena, struct net_change *changes, 
     for (unsigned shift = 0; shift < 64; shift += 8) {
         if ((uint8_t)(differing >> shift) == 0)
             continue;
-        uint32_t starts[256 + 1] = {0};
+        uint32_t starts[256 + 1] = {};
         for (size_t i = 0; i < count; i++)
             starts[(uint8_t)(changes[i].order >> shift) + 1]++;
         for (size_t byte = 1; byte < 256; byte++)

@@ -90,7 +90,7 @@ const struct function functions[] = {
     {"LOWVAL", NULL, 0, MANY},
     {"NUMBIN", NULL, 0, MANY},
     {"OGG_SHA1", NULL, 0, MANY},
-    {0},
+    {},
 };
 // clang-format on
 

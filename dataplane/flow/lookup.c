@@ -86,7 +86,7 @@ static bool check_assignments(const struct lookup_row *rows, const struct assign
 
 bool shaper_check_lookups(const struct mapper_options *options, const struct clauses *clauses,
                           struct error *error) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct lookup_row *rows = arena_zeroed(&arena, clauses->lookup_count + 1, sizeof *rows);
     for (size_t i = 0; i < clauses->lookup_count; i++) {
         const struct lookup *lookup = &clauses->lookups[i];

@@ -333,7 +333,7 @@ bool mapper_wants_stop(const struct mapper *mapper) {
 
 static bool compiles(const struct selection *selection, struct table table, bool full_before,
                      struct error *error) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct mapping_planner planner = {.arena = &arena, .catalog = catalog_new()};
     const struct table_rule **rules;
     size_t left = selection_choose(&arena, selection, &table, &rules);
@@ -355,7 +355,7 @@ bool selection_needs_before(const struct selection *selection, const struct tabl
 }
 
 bool selection_needs_unchanged(const struct selection *selection, const struct table *table) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct mapping_planner planner = {.arena = &arena, .catalog = catalog_new()};
     const struct table_rule **rules;
     struct error ignored;
@@ -377,7 +377,7 @@ bool selection_fits(const struct selection *selection, const struct table *table
 }
 
 bool selection_copies(const struct selection *selection, const struct table *table) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     const struct table_rule **rules;
     for (size_t i = selection_choose(&arena, selection, table, &rules); i > 0; i--)
         if (rule_is_direct(rules[i - 1]) &&

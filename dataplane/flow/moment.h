@@ -14,8 +14,7 @@ struct moment_parts {
     bool short_year;
 };
 
-#define MOMENT_PARTS_EMPTY                                                                         \
-    { .century = -1, .year = 1970, .month = 1, .day = 1 }
+#define MOMENT_PARTS_EMPTY {.century = -1, .year = 1970, .month = 1, .day = 1}
 
 /* Reads the parts that the format names. A value may stop before the format does. */
 bool moment_read(struct moment_parts *parts, struct datum format, struct datum value);

@@ -62,7 +62,7 @@ static bool wait_for_disk(void *context, struct error *error) {
 static struct counted_table *counters_of(struct outlet *outlet, const struct mapping *mapping) {
     const struct table *source = mapping->source, *target = mapping->target;
     while (outlet->table_count <= target->number)
-        ARRAY_PUSH(outlet->tables, outlet->table_count) = (struct counted_table){0};
+        ARRAY_PUSH(outlet->tables, outlet->table_count) = (struct counted_table){};
     if (outlet->tables[target->number].counters == NULL) {
         AUTO_FREE char *from = memory_printf("%s.%s", source->schema, source->name);
         AUTO_FREE char *to = memory_printf("%s.%s", target->schema, target->name);
@@ -186,7 +186,7 @@ void outlet_begin(struct outlet *outlet, const struct transaction *transaction) 
     if (outlet->source != NULL)
         outlet->transaction.source = outlet->source;
     EACH_BRANCH (outlet) {
-        mapper_begin(branch->mapper, &outlet->transaction, (struct trail_position){0});
+        mapper_begin(branch->mapper, &outlet->transaction, (struct trail_position){});
         branch->skipping =
             !outlet->own && (outlet_skips(outlet) ||
                              source_position_compare(transaction->position, branch->position) < 0);

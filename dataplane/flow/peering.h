@@ -1,7 +1,6 @@
 /* How a group treats changes that have been replicated before. Zero is the default. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #define ANY_TAG "+"

@@ -6,6 +6,7 @@
 #include "dataplane/flow/moment.h"
 
 #include <limits.h>
+#include <stdckdint.h>
 #include <unistd.h>
 
 #define NOT_A_DATE "a value is not a date, or does not fit its format"
@@ -231,7 +232,7 @@ FUNCTION(run_date_difference) {
     static const int64_t units[] = {0, HOUR, MINUTE, SECOND};
     int64_t from, to, difference;
     if (!parse_finite(values[1], &from) || !parse_finite(values[2], &to) ||
-        __builtin_sub_overflow(to, from, &difference))
+        ckd_sub(&difference, to, from))
         return datum_invalid(evaluation, NOT_A_DATE);
     int64_t unit = units[call->selector];
     return decimal_from_integer(evaluation,

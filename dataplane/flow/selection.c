@@ -53,7 +53,7 @@ bool pattern_has_wildcard(const struct table_pattern *pattern) {
 }
 
 const char *pattern_rename(struct arena *arena, const char *target, const char *name) {
-    AUTO_BUFFER out = {0};
+    AUTO_BUFFER out = {};
     for (const char *at = target != NULL ? target : "*"; *at != '\0'; at += 1 + is_escape(at)) {
         if (*at == '*')
             buffer_put_text(&out, name);

@@ -141,7 +141,7 @@ static const struct value *shape_new(struct shaper *shaper, const struct value *
         const struct mapping_column *column = &mapping->columns[i];
         const char *unchanged = NULL;
         if (column->source >= 0) {
-            row[i] = image != NULL ? image[column->source] : (struct value){0};
+            row[i] = image != NULL ? image[column->source] : (struct value){};
             if (row[i].kind == VALUE_UNCHANGED)
                 unchanged = mapping->source->columns[column->source].name;
         } else {
@@ -176,7 +176,7 @@ static const struct value *shape_old(struct shaper *shaper, const struct value *
     for (size_t i = 0; i < target->column_count; i++) {
         const struct mapping_column *column = &mapping->columns[i];
         bool key = target->columns[i].key;
-        row[i] = (struct value){0};
+        row[i] = (struct value){};
         if (column->source >= 0 && (key || target->full_before)) {
             row[i] = image[column->source];
         } else if (column->source < 0 && (key || !mapping->keyed)) {
@@ -385,7 +385,9 @@ static bool follow_rows(struct shaper *shaper, const struct record *record) {
         if (!rows_read(&lines, &shaper->evaluation.arena, row, source->column_count))
             return error_set(shaper->error, ERROR_DAMAGED, "a loaded row does not fit %s.%s",
                              source->schema, source->name);
-        if (!follow_change(shaper, &insert, &out))
+        bool followed = follow_change(shaper, &insert, &out);
+        shaper->evaluation.record = record; /* `insert` does not outlive this function */
+        if (!followed)
             return false;
     }
     return flush_lines(shaper, &out);
@@ -411,7 +413,7 @@ static bool follow_truncate(struct shaper *shaper, const struct record *record) 
         return true;
     start_record(shaper, record);
     if (mapping->inserts_only)
-        return yield(shaper, RECORD_INSERT, (struct images){0}, NULL);
+        return yield(shaper, RECORD_INSERT, (struct images){}, NULL);
     struct share_target target = shaper->options->shares;
     if (mapping->share != NULL)
         return target.driver->sweep(target.handle, mapping->target, mapping->share, owns_row,

@@ -43,7 +43,7 @@ static bool check_ties(struct share_target target, struct arena *arena,
     for (size_t i = 0; by_key && i < mapping->target->column_count; i++)
         if (mapping->target->columns[i].key)
             *(const char **)ARENA_PUSH(arena, names, count) = mapping->target->columns[i].name;
-    AUTO_BUFFER index = {0};
+    AUTO_BUFFER index = {};
     return target.driver->find_tie(target.handle, described, names, count, &index, error) &&
            (index.size == 0 ||
             error_refuse(

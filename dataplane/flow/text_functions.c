@@ -170,7 +170,7 @@ FUNCTION(run_substitute) {
 /* Converts one character beyond ASCII, or copies a byte that is not UTF-8. */
 static void put_upper_character(locale_t unicode, const char **at, const char *end, char **out) {
     locale_t previous = uselocale(unicode);
-    mbstate_t state = {0};
+    mbstate_t state = {};
     wchar_t character;
     size_t left = (size_t)(end - *at), size = mbrtowc(&character, *at, left, &state);
     if (size > left) {

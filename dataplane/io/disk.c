@@ -34,7 +34,7 @@ void disk_close(struct disk_file *file) {
     if (file->disk != NULL)
         file->disk->operations->close(file->disk, file->handle);
     free(file->path);
-    *file = (struct disk_file){0};
+    *file = (struct disk_file){};
 }
 
 bool disk_lock(const struct disk_file *file, struct error *error) {

@@ -26,7 +26,7 @@ static int node_of_disk(const char *path) {
         return -1;
     for (char *slash = strrchr(device, '/'); slash != NULL; slash = strrchr(device, '/')) {
         AUTO_FREE char *setting = memory_printf("%s/numa_node", device);
-        AUTO_BUFFER text = {0};
+        AUTO_BUFFER text = {};
         struct error absent;
         if (file_read(setting, 16, &text, &absent))
             return (int)strtol(buffer_text(&text), NULL, 10);

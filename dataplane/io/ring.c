@@ -75,7 +75,7 @@ bool ring_register(struct ring *ring, const struct iovec *buffers, size_t count)
 
 ssize_t ring_read(struct ring *ring, int file, void *data, size_t size, uint64_t offset) {
     io_uring_prep_read(next_entry(ring, 0), file, data, (unsigned)size, offset);
-    int results[RING_ENTRIES] = {0};
+    int results[RING_ENTRIES] = {};
     int failure = run(ring, results, 1);
     return failure != 0 ? failure : results[0];
 }
@@ -102,7 +102,7 @@ ssize_t ring_write_sync(struct ring *ring, int file, const void *data, size_t si
     io_uring_sqe_set_flags(entry, IOSQE_IO_LINK);
     io_uring_prep_fsync(next_entry(ring, 1), file, IORING_FSYNC_DATASYNC);
 
-    int results[RING_ENTRIES] = {0};
+    int results[RING_ENTRIES] = {};
     int failure = run(ring, results, 2);
     *synced = results[1];
     return failure != 0 ? failure : results[0];

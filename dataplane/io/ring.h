@@ -2,7 +2,6 @@
  * Each call waits for its completions; results are as in struct disk_operations. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/uio.h>
 

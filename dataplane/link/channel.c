@@ -114,7 +114,7 @@ void channel_close(struct channel *channel, const struct error *refusal) {
     if (channel->stream == NULL)
         return;
     if (refusal != NULL && channel->stream->state == STREAM_OPEN) {
-        AUTO_BUFFER body = {0};
+        AUTO_BUFFER body = {};
         put_error(&body, refusal);
         send_message(channel, MESSAGE_REFUSAL, body.data, body.size);
     }
@@ -130,7 +130,7 @@ bool message_read_refusal(struct scan body, struct error *error) {
 }
 
 void channel_send_hello(struct channel *channel, const struct hello *hello) {
-    AUTO_BUFFER body = {0};
+    AUTO_BUFFER body = {};
     buffer_put_number(&body, LINK_PROTOCOL_VERSION, 2);
     buffer_put_string(&body, hello->sender);
     buffer_put_string(&body, hello->trail);
@@ -153,7 +153,7 @@ bool message_read_hello(struct scan body, struct hello *hello, struct error *err
 }
 
 void channel_send_welcome(struct channel *channel, const struct welcome *welcome) {
-    AUTO_BUFFER body = {0};
+    AUTO_BUFFER body = {};
     mark_encode(&body, &welcome->end);
     mark_encode(&body, &welcome->durable);
     buffer_put_number(&body, welcome->first_file, 4);
@@ -172,7 +172,7 @@ void channel_send_frame(struct channel *channel, const struct frame *frame) {
 }
 
 void channel_send_receipt(struct channel *channel, const struct receipt *receipt) {
-    AUTO_BUFFER body = {0};
+    AUTO_BUFFER body = {};
     mark_encode(&body, &receipt->durable);
     buffer_put_number(&body, receipt->taken, 8);
     send_message(channel, MESSAGE_RECEIPT, body.data, body.size);
@@ -185,7 +185,7 @@ bool message_read_receipt(struct scan body, struct receipt *receipt, struct erro
 }
 
 void channel_send_progress(struct channel *channel, const struct progress *progress) {
-    AUTO_BUFFER body = {0};
+    AUTO_BUFFER body = {};
     mark_encode(&body, &progress->applied);
     buffer_put_byte(&body, progress->loading);
     put_error(&body, &progress->failure);

@@ -82,5 +82,5 @@ static void free_chain(struct outbox_block *block) {
 void outbox_free(struct outbox *outbox) {
     free_chain(outbox->first);
     free_chain(outbox->spare);
-    *outbox = (struct outbox){0};
+    *outbox = (struct outbox){};
 }

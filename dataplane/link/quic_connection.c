@@ -352,7 +352,7 @@ static size_t packet_size(struct quic_connection *connection) {
 
 static ngtcp2_ssize write_packet(struct quic_connection *connection, uint8_t *packet, size_t size) {
     struct outbox *output = &connection->stream.output;
-    struct iovec pieces[2] = {0};
+    struct iovec pieces[2] = {};
     size_t count = connection->has_stream ? outbox_peek(output, pieces) : 0;
     ngtcp2_vec data[] = {{pieces[0].iov_base, pieces[0].iov_len},
                          {pieces[1].iov_base, pieces[1].iov_len}};

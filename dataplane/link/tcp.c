@@ -108,7 +108,7 @@ static void finish_dialling(struct tcp *tcp, struct connection *connection, int6
 
 static void accept_peers(struct tcp *tcp, int64_t now) {
     for (int i = 0; i < TURN_ACCEPTS && tcp->knocking; i++) {
-        struct address peer = {0};
+        struct address peer = {};
         int socket = accept4(tcp->listener, &peer.any, &(socklen_t){sizeof peer},
                              SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (socket < 0) {

@@ -25,7 +25,7 @@ bool address_resolve(const char *host, int port, struct address *address, struct
     for (const struct addrinfo *other = found->ai_next; other != NULL; other = other->ai_next)
         if (chosen->ai_family != AF_INET && other->ai_family == AF_INET)
             chosen = other;
-    *address = (struct address){0};
+    *address = (struct address){};
     memcpy(address, chosen->ai_addr, MIN(chosen->ai_addrlen, sizeof *address));
     freeaddrinfo(found);
     return true;
@@ -75,7 +75,7 @@ bool address_equal(const struct address *a, const struct address *b) {
 }
 
 struct address_text address_host(const struct address *address) {
-    struct address_text host = {0};
+    struct address_text host = {};
     size_t size;
     const uint8_t *bytes = host_bytes(address, &size);
     inet_ntop(size == sizeof(struct in_addr) ? AF_INET : AF_INET6, bytes, host.text,

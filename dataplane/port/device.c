@@ -124,7 +124,7 @@ bool device_open(struct device *device, const struct dpdk_options *options, stru
     bool own_slots = strstr(options->device, ",bsize=") != NULL;
     int usual_mtu = memif && !own_slots ? PORT_LARGEST_MTU : PORT_STANDARD_MTU;
     device->mtu = (uint16_t)(options->mtu != 0 ? options->mtu : usual_mtu);
-    AUTO_BUFFER arguments = {0};
+    AUTO_BUFFER arguments = {};
     complete_arguments(&arguments, options, device->mtu);
     if (memif && (device->memif = memif_new(&arguments, error)) == NULL)
         return false;
@@ -152,7 +152,7 @@ static bool reopen(struct device *device, struct error *error) {
         rte_dev_remove(info.device);
     }
     file_close(&device->mac_claim);
-    AUTO_BUFFER arguments = {0};
+    AUTO_BUFFER arguments = {};
     buffer_put_text(&arguments, device->arguments);
     if (!af_packet_claim_address(&arguments, &device->mac, &device->mac_claim, error))
         return false;

@@ -42,7 +42,7 @@ static char *describe_lcore(struct buffer *text) {
 }
 
 static int initialise(const char *device, bool hugepages) {
-    AUTO_BUFFER lcore = {0};
+    AUTO_BUFFER lcore = {};
     bool pci = host_is_pci_address(device);
     AUTO_FREE char *choice = memory_printf("--%s=%s", pci ? "allow" : "vdev", device);
     char *arguments[12] = {"strait-link", "--no-telemetry", "--log-level=*:error", choice,

@@ -27,7 +27,7 @@ char *host_device_argument(const char *device, const char *name) {
 }
 
 unsigned host_interface(const char *name, bool *has_link) {
-    struct ifreq request = {0};
+    struct ifreq request = {};
     text_format(request.ifr_name, sizeof request.ifr_name, "%s", name);
     AUTO_CLOSE int any = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     *has_link = ioctl(any, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_RUNNING) != 0;
@@ -35,7 +35,7 @@ unsigned host_interface(const char *name, bool *has_link) {
 }
 
 static long read_number(const char *path, long otherwise) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     struct error ignored;
     return file_read(path, 8 * KIB, &text, &ignored) ? strtol(buffer_text(&text), NULL, 10)
                                                      : otherwise;
@@ -85,7 +85,7 @@ bool host_examine(const char *root, const char *device, struct host_facts *facts
     facts->node = (int)read_number(setting, -1);
     AUTO_FREE char *node = memory_printf("%s/sys/devices/system/node/node%d", root, facts->node);
     facts->near_hugepages = free_hugepages_under(node);
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
     getrlimit(RLIMIT_MEMLOCK, &limit);
     facts->lockable = geteuid() == 0 ? SIZE_MAX : limit.rlim_cur;
     return access(folder, F_OK) == 0;

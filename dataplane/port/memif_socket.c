@@ -25,7 +25,7 @@
 #define ACCEPT_PAUSE (20 * MILLISECOND)
 
 struct socket_name {
-    char text[sizeof((struct sockaddr_un){0}.sun_path)];
+    char text[sizeof((struct sockaddr_un){}.sun_path)];
     bool abstract;
 };
 
@@ -137,11 +137,11 @@ static void note_refusal(struct memif_socket *self, const char *given) {
 
 /* Passes on one message, with the descriptor that it may carry. False if either end has gone. */
 static bool pass_message(struct memif_socket *self, int from, int to) {
-    char bytes[MESSAGE_SIZE] = {0};
+    char bytes[MESSAGE_SIZE] = {};
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof(int))];
-    } control = {0};
+    } control = {};
     struct iovec vector = {bytes, sizeof bytes};
     /* With room for exactly one descriptor, the kernel closes any further ones. */
     struct msghdr message = {.msg_iov = &vector,
@@ -172,7 +172,7 @@ static void converse(struct memif_socket *self, int driver, int peer) {
 }
 
 static bool is_this_process(int caller) {
-    struct ucred who = {0};
+    struct ucred who = {};
     socklen_t size = sizeof who;
     return getsockopt(caller, SOL_SOCKET, SO_PEERCRED, &who, &size) == 0 && who.pid == getpid();
 }

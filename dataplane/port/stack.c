@@ -20,7 +20,7 @@
 #define ARP_KIND UINT64_C(0x000108000604)
 
 static const uint8_t everyone[MAC_SIZE] = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
-static const uint8_t nobody[MAC_SIZE] = {0};
+static const uint8_t nobody[MAC_SIZE] = {};
 
 struct neighbour {
     uint32_t ip;
@@ -102,7 +102,7 @@ static uint8_t *put_ip(const struct stack *stack, uint8_t *header, uint32_t to, 
 }
 
 static void send_arp(struct stack *stack, uint16_t operation, const uint8_t *mac, uint32_t ip) {
-    uint8_t frame[ETH_ZLEN + VLAN_TAG] = {0};
+    uint8_t frame[ETH_ZLEN + VLAN_TAG] = {};
     uint8_t *at = put_ethernet(stack, frame, mac, ETHERTYPE_ARP);
     at = put_big(put_big(at, ARP_KIND, 6), operation, 2);
     at = put_big(put_mac(at, stack->options.mac), stack->options.ip, 4);

@@ -5,7 +5,6 @@
 #include "dataplane/base/clock.h"
 
 #include <poll.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 #define USUAL_NAP (25 * MILLISECOND)

@@ -129,7 +129,7 @@ static bool roll_if_due(struct trail_builder *builder, struct error *error) {
 static bool define_tables(struct trail_builder *builder, struct error *error) {
     struct mark end = trail_writer_end(builder->options.writer);
     struct frame_header header = {.kind = FRAME_TABLES, .source = end.source, .time = end.time};
-    AUTO_BUFFER body = {0};
+    AUTO_BUFFER body = {};
     for (size_t i = 0; i < builder->used_count; i++) {
         struct table_state *state = &builder->tables[builder->used[i]];
         if (state->defined_in != builder->files_started) {
@@ -181,13 +181,13 @@ bool trail_builder_seal(struct trail_builder *builder, struct error *error) {
         return false;
 
     /* The open transaction moves to the front, with a BEGIN that has no predecessor. */
-    AUTO_BUFFER rest = {0};
+    AUTO_BUFFER rest = {};
     size_t kept_from = builder->whole_size + builder->begin_size;
     if (builder->begin_size > 0)
         buffer_append(&rest, builder->body.data + kept_from, builder->body.size - kept_from);
     buffer_reset(&builder->body, 4 * FRAME_RAW_LIMIT);
     builder->whole_size = builder->whole_transactions = builder->whole_rows = 0;
-    builder->previous = (struct transaction){0};
+    builder->previous = (struct transaction){};
     if (builder->begin_size > 0)
         put_begin(builder);
     else
@@ -224,7 +224,7 @@ void trail_builder_begin(struct trail_builder *builder, const struct transaction
 
 static void use_table(struct trail_builder *builder, const struct table *table) {
     while (builder->table_count <= table->number)
-        ARRAY_PUSH(builder->tables, builder->table_count) = (struct table_state){0};
+        ARRAY_PUSH(builder->tables, builder->table_count) = (struct table_state){};
     struct table_state *state = &builder->tables[table->number];
     if (!state->used) {
         state->table = table;

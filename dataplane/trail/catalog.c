@@ -44,8 +44,8 @@ void table_encode(struct buffer *out, const struct table *table) {
 }
 
 bool table_equal(const struct table *a, const struct table *b) {
-    AUTO_BUFFER left = {0};
-    AUTO_BUFFER right = {0};
+    AUTO_BUFFER left = {};
+    AUTO_BUFFER right = {};
     table_encode(&left, a);
     table_encode(&right, b);
     return left.size == right.size && memcmp(left.data, right.data, left.size) == 0;
@@ -81,7 +81,7 @@ static bool parse(struct scan *scan, struct table *table, struct arena *arena) {
 
 const struct table *catalog_decode(struct catalog *catalog, struct scan *scan) {
     const uint8_t *start = scan->at;
-    if (!parse(scan, &(struct table){0}, NULL))
+    if (!parse(scan, &(struct table){}, NULL))
         return NULL;
     size_t size = (size_t)(scan->at - start);
     struct map_slot *slot = map_claim(&catalog->tables, start, size);
@@ -102,7 +102,7 @@ const struct table *catalog_table(const struct catalog *catalog, size_t number) 
 }
 
 const struct table *catalog_add(struct catalog *catalog, const struct table *table) {
-    AUTO_BUFFER encoded = {0};
+    AUTO_BUFFER encoded = {};
     table_encode(&encoded, table);
     struct scan scan = scan_over(encoded.data, encoded.size);
     return catalog_decode(catalog, &scan);

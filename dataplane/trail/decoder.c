@@ -71,7 +71,7 @@ static bool unpack(struct trail_decoder *decoder, const struct frame *frame, str
 
 static bool take_tables(struct trail_decoder *decoder, const struct frame *frame,
                         struct error *error) {
-    AUTO_BUFFER body = {0};
+    AUTO_BUFFER body = {};
     if (!unpack(decoder, frame, &body, error))
         return false;
     struct record_codec *codec = &decoder->codec;

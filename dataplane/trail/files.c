@@ -79,7 +79,7 @@ bool trail_list(const char *prefix, struct trail_file **files, size_t *count, st
 
 bool trail_head_on(struct disk *disk, const char *prefix, struct mark *head, struct error *error) {
     AUTO_FREE char *path = head_path(prefix);
-    *head = (struct mark){0};
+    *head = (struct mark){};
     return head_read(disk, path, head, error) || error->code == ERROR_MISSING;
 }
 
@@ -90,7 +90,7 @@ bool trail_head(const char *prefix, struct mark *head, struct error *error) {
 bool trail_backlog(const char *prefix, struct trail_position from, uint64_t *bytes,
                    struct error *error) {
     if (from.identity == 0)
-        from = (struct trail_position){0};
+        from = (struct trail_position){};
     struct mark head;
     AUTO_FREE struct trail_file *files = NULL;
     size_t count = 0;
@@ -178,7 +178,7 @@ bool trail_purge(const char *prefix, uint32_t file, struct error *error) {
 
 bool trail_delete(const char *prefix, struct error *error) {
     struct disk *disk = disk_plain();
-    CLEANUP(head_unlock) struct head head = {0};
+    CLEANUP(head_unlock) struct head head = {};
     if (!head_lock(&head, disk, prefix, error))
         return error->code == ERROR_MISSING;
     return remove_below(disk, prefix, UINT32_MAX, error) &&

@@ -31,7 +31,7 @@ void frame_encode(struct buffer *out, struct frame_header header, const void *bo
 }
 
 void frame_encode_file(struct buffer *out, const struct mark *start, uint32_t previous_size) {
-    AUTO_BUFFER body = {0};
+    AUTO_BUFFER body = {};
     buffer_put_number(&body, start->trail.identity, 8);
     buffer_put_number(&body, start->trail.epoch, 4);
     buffer_put_number(&body, previous_size, 4);

@@ -28,12 +28,12 @@ static bool decode_slot(const uint8_t *bytes, struct mark *mark, uint64_t *versi
 }
 
 static bool read_slots(const struct disk_file *file, struct mark *newest, struct error *error) {
-    uint8_t slots[SLOT_COUNT][SLOT_SIZE] = {0};
+    uint8_t slots[SLOT_COUNT][SLOT_SIZE] = {};
     size_t size = 0;
     if (!disk_read(file, slots, sizeof slots, 0, &size, error))
         return false;
     /* A power cut during the first write can keep the file's size and lose its bytes. */
-    if (memcmp(slots, (uint8_t[sizeof slots]){0}, sizeof slots) == 0)
+    if (memcmp(slots, (uint8_t[sizeof slots]){}, sizeof slots) == 0)
         return error_set(error, ERROR_MISSING, "%s is empty", file->path);
     bool found = false;
     for (size_t i = 0; i < SLOT_COUNT; i++) {
@@ -55,7 +55,7 @@ static bool read_slots(const struct disk_file *file, struct mark *newest, struct
 }
 
 bool head_read(struct disk *disk, const char *path, struct mark *mark, struct error *error) {
-    AUTO_DISK_FILE file = {0};
+    AUTO_DISK_FILE file = {};
     if (!disk_open(disk, path, DISK_READ, &file, error))
         return false;
     for (int tries = 1; !read_slots(&file, mark, error); tries++)
@@ -83,7 +83,7 @@ void head_unlock(struct head *head) {
 }
 
 bool head_write(struct head *head, const struct mark *mark, struct error *error) {
-    AUTO_BUFFER slot = {0};
+    AUTO_BUFFER slot = {};
     encode_slot(&slot, mark);
     if (!disk_write(&head->file, slot.data, slot.size, (uint64_t)head->slot * SLOT_SIZE, error))
         return false;
@@ -92,7 +92,7 @@ bool head_write(struct head *head, const struct mark *mark, struct error *error)
 }
 
 bool head_commit(struct head *head, const struct mark *mark, struct error *error) {
-    AUTO_BUFFER slots = {0};
+    AUTO_BUFFER slots = {};
     for (size_t i = 0; i < SLOT_COUNT; i++)
         encode_slot(&slots, mark);
     return disk_commit(&head->file, slots.data, slots.size, 0, error);

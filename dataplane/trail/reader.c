@@ -25,7 +25,7 @@ static bool is_behind(const struct trail_reader *reader) {
 bool trail_reader_expect(const struct trail_reader *reader, struct trail_position at,
                          struct error *error) {
     AUTO_FREE char *path = trail_file_path(reader->prefix, at.file);
-    struct disk_facts facts = {0};
+    struct disk_facts facts = {};
     if (!disk_examine(reader->disk, path, &facts, error) && error->code != ERROR_MISSING)
         return false;
     if (facts.size == 0 || facts.size < at.offset) {

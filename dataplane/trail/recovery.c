@@ -21,7 +21,7 @@ struct recovery {
 /* A failed sync can leave pages in the cache that are marked clean and are not on the disk, and
  * a second sync would pass over them. So what was never known to be synced is written again. */
 static bool rewrite(const struct disk_file *file, uint32_t from, uint32_t to, struct error *error) {
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     for (uint64_t at = from; at < to; at += REWRITE_SIZE) {
         size_t got = 0;
         if (!disk_read(file, buffer_reserve(&bytes, REWRITE_SIZE), MIN(REWRITE_SIZE, to - at), at,
@@ -37,7 +37,7 @@ static bool settle(struct recovery *recovery, uint32_t synced, struct error *err
     const struct cursor *cursor = &recovery->cursor;
     if (cursor->offset == 0)
         return disk_remove(recovery->disk, cursor->file.path, error);
-    AUTO_DISK_FILE file = {0};
+    AUTO_DISK_FILE file = {};
     return disk_open(recovery->disk, cursor->file.path, DISK_WRITE, &file, error) &&
            disk_truncate(&file, cursor->offset, error) &&
            rewrite(&file, synced, cursor->offset, error);
@@ -86,7 +86,7 @@ static bool recover_files(struct recovery *recovery, struct error *error) {
 
 bool recovery_run(struct head *head, const char *prefix, struct mark *end, struct error *error) {
     struct recovery recovery = {.disk = head->file.disk, .prefix = prefix};
-    struct mark stored = {0};
+    struct mark stored = {};
     if (!head_read(recovery.disk, head->file.path, &stored, error)) {
         if (error->code != ERROR_MISSING && error->code != ERROR_DAMAGED)
             return false;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 struct load_snapshot load_snapshot_parse(const char *text) {
-    struct load_snapshot snapshot = {0};
+    struct load_snapshot snapshot = {};
     char *at = strchr(text, ':');
     if (at != NULL)
         snapshot.end = (uint32_t)strtoull(at + 1, &at, 10);

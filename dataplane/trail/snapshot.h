@@ -1,7 +1,6 @@
 /* The `snapshot` token of a NOTE_LOAD_END: which transactions the loaded rows already reflect. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

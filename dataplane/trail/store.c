@@ -45,7 +45,7 @@ void trail_store_close(struct store *store) {
     disk_close(&store->file);
     head_unlock(&store->head);
     free(store->prefix);
-    *store = (struct store){0};
+    *store = (struct store){};
 }
 
 /* A file's header is a run by itself, so that a new file is in its folder, and in the durable

@@ -9,7 +9,7 @@
 #define AUTO_STATE CLEANUP(folder_free) struct folder_state
 
 static bool probe(const char *connection, struct buffer *description, struct error *error) {
-    AUTO_STATE state = {0};
+    AUTO_STATE state = {};
     if (!folder_open(&state, connection, error))
         return false;
     buffer_printf(description, "the folder %s", state.folder);
@@ -27,7 +27,7 @@ static bool refuse_source(struct error *error) {
 
 static void check(const struct endpoint *source, const struct endpoint *target,
                   struct findings *findings) {
-    AUTO_STATE state = {0};
+    AUTO_STATE state = {};
     struct error error;
     if (target != NULL ? !read_state(target, &state, &error)
                        : source != NULL && !refuse_source(&error))
@@ -40,7 +40,7 @@ static bool remove_source(UNUSED const struct endpoint *source, UNUSED struct er
 
 /* The events stay. */
 static bool remove_target(const struct endpoint *target, struct error *error) {
-    AUTO_STATE state = {0};
+    AUTO_STATE state = {};
     if (!read_state(target, &state, error))
         return false;
     AUTO_FREE char *path = folder_state_path(&state);
@@ -48,7 +48,7 @@ static bool remove_target(const struct endpoint *target, struct error *error) {
 }
 
 static bool read_position(const struct endpoint *target, struct mark *mark, struct error *error) {
-    AUTO_STATE state = {0};
+    AUTO_STATE state = {};
     bool read = read_state(target, &state, error);
     *mark = state.mark;
     return read;
@@ -56,7 +56,7 @@ static bool read_position(const struct endpoint *target, struct mark *mark, stru
 
 static bool write_position(const struct endpoint *target, const struct mark *mark,
                            struct error *error) {
-    AUTO_STATE state = {0};
+    AUTO_STATE state = {};
     if (!read_state(target, &state, error))
         return false;
     state.mark = *mark;

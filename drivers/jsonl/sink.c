@@ -172,7 +172,8 @@ static bool release_lines(struct apply *apply, FILE *file, const struct load_sna
                           struct error *error) {
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
-    rewind(file);
+    if (fseek(file, 0, SEEK_SET) != 0)
+        return error_system(error, "cannot read a load back from %s", apply->state.folder);
     for (ssize_t size; (size = getline(&line, &capacity, file)) > 0;) {
         char *event;
         uint64_t xid = strtoull(line, &event, 10);
@@ -181,6 +182,7 @@ static bool release_lines(struct apply *apply, FILE *file, const struct load_sna
         if (apply->events.size >= WRITE_SIZE && !write_events(apply, false, error))
             return false;
     }
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the analyzer does not see AUTO_FREE
     return !ferror(file) ||
            error_system(error, "cannot read a load back from %s", apply->state.folder);
 }

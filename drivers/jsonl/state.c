@@ -38,7 +38,7 @@ char *folder_state_path(const struct folder_state *state) {
 
 bool folder_read(struct folder_state *state, const struct endpoint *target, struct error *error) {
     AUTO_FREE char *path = folder_state_path(state);
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     if (!file_read(path, STATE_LIMIT, &bytes, error))
         return error->code == ERROR_MISSING;
     struct scan scan = scan_over(bytes.data, bytes.size);
@@ -66,7 +66,7 @@ bool folder_read(struct folder_state *state, const struct endpoint *target, stru
 bool folder_write(const struct folder_state *state, const struct endpoint *target,
                   struct error *error) {
     AUTO_FREE char *path = folder_state_path(state);
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     buffer_put_number(&bytes, STATE_VERSION, 4);
     buffer_put_string(&bytes, target->instance);
     buffer_put_string(&bytes, target->group);
@@ -108,8 +108,9 @@ void folder_sweep(const struct folder_state *state) {
         bool listed = false;
         for (size_t i = 0; i < state->table_count; i++)
             listed |= state->tables[i].number == number;
+        AUTO_FREE char *path = memory_printf("%s/%s", state->folder, name);
         if (!listed)
-            unlinkat(dirfd(listing), name, 0);
+            unlink(path);
     }
 }
 
@@ -117,5 +118,5 @@ void folder_free(struct folder_state *state) {
     for (size_t i = 0; i < state->table_count; i++)
         buffer_free(&state->tables[i].waiting);
     arena_free(&state->arena);
-    *state = (struct folder_state){0};
+    *state = (struct folder_state){};
 }

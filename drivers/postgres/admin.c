@@ -31,8 +31,8 @@ static bool change_logging(struct connection *connection, const struct source_ta
 static bool visit_tables(const struct endpoint *source, enum logging_change change,
                          table_logging_visitor *visit, void *context, struct error *error) {
     AUTO_CONNECTION *connection = connect_source(source, error);
-    AUTO_TABLES before = {0};
-    AUTO_TABLES after = {0};
+    AUTO_TABLES before = {};
+    AUTO_TABLES after = {};
     if (connection == NULL || !source_tables_list(connection, source, &before, error))
         return false;
     for (size_t i = 0; i < before.count; i++)
@@ -58,14 +58,14 @@ static bool describe_tables(const struct endpoint *source, const struct stop *st
                             struct error *error) {
     AUTO_CONNECTION *connection =
         connection_open(source->connection, CONNECTION_SOURCE, stop, error);
-    AUTO_TABLES tables = {0};
+    AUTO_TABLES tables = {};
     if (connection == NULL || !source_tables_list(connection, source, &tables, error))
         return false;
     for (const struct source_table *item = tables.items; item < tables.items + tables.count;
          item++) {
         if (!source_table_is_wanted(item) || !choose(context, &item->table))
             continue;
-        CLEANUP(arena_free) struct arena arena = {0};
+        CLEANUP(arena_free) struct arena arena = {};
         struct table table;
         if (source_table_foresee(connection, &arena, item, &table, error))
             catalog_add(catalog, &table);
@@ -91,7 +91,7 @@ static bool publish_missing(struct connection *connection, const struct endpoint
 static bool create_slot(struct connection *connection, const struct endpoint *source,
                         const struct source_tables *tables, const char *state_path,
                         struct source_state *state, struct error *error) {
-    CLEANUP(findings_free) struct findings findings = {0};
+    CLEANUP(findings_free) struct findings findings = {};
     if ((access(state_path, F_OK) == 0 && !source_remove(source, error)) ||
         !source_check(connection, source, tables, false, &findings, error) ||
         !findings_pass(&findings, error) || !source_state_write(state_path, state, error))
@@ -106,8 +106,8 @@ static bool create_slot(struct connection *connection, const struct endpoint *so
 
 static bool enrol(const struct endpoint *source, const char *state_path, struct error *error) {
     AUTO_CONNECTION *connection = connect_source(source, error);
-    AUTO_TABLES tables = {0};
-    CLEANUP(source_state_free) struct source_state state = {0};
+    AUTO_TABLES tables = {};
+    CLEANUP(source_state_free) struct source_state state = {};
     if (connection == NULL || !source_state_read(state_path, &state, error) ||
         !source_tables_list(connection, source, &tables, error))
         return false;

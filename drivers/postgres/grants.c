@@ -68,7 +68,7 @@ static bool write_script(struct connection *connection, const char *side, const 
 
 bool grants_write(const struct endpoint *source, const struct endpoint *target,
                   struct buffer *source_script, struct buffer *target_script, struct error *error) {
-    AUTO_TABLES tables = {0};
+    AUTO_TABLES tables = {};
     AUTO_CONNECTION *from = connection_open(source->connection, CONNECTION_SOURCE, NULL, error);
     if (from == NULL || !source_tables_list(from, source, &tables, error) ||
         !write_script(from, "source", source_sql, source_tables_oids(&tables), source_script,

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 struct source_position lsn_position(uint64_t lsn) {
-    struct source_position position = {0};
+    struct source_position position = {};
     uint64_t big = htobe64(lsn);
     memcpy(position.bytes + 8, &big, sizeof big);
     return position;

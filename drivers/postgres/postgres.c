@@ -24,7 +24,7 @@ static bool probe(const char *conninfo, struct buffer *description, struct error
 /* Gives the manifest, or NULL if the source cannot be read. */
 static char *check_source(const struct endpoint *source, struct findings *findings) {
     struct error error;
-    AUTO_TABLES tables = {0};
+    AUTO_TABLES tables = {};
     AUTO_CONNECTION *connection =
         connection_open(source->connection, CONNECTION_SOURCE, NULL, &error);
     char *manifest = NULL;

@@ -1,11 +1,7 @@
 #include "drivers/postgres/schema.h"
-#include "drivers/format_sql.h"
 #include "drivers/postgres/sql.h"
 
 #include <ctype.h>
-
-#define TEXT_OF(number) #number
-#define VERSION_TEXT(number) TEXT_OF(number)
 
 /* An administrator may have made the schema, for a user who could not. Default privileges must not
  * open a new one. */
@@ -18,8 +14,14 @@ const char schema_creation[] =
     "    LOOP EXECUTE 'REVOKE ALL ON SCHEMA strait FROM ' || other; END LOOP;\n"
     "END $$";
 
-const char schema_format[] =
-    FORMAT_SQL "INSERT INTO strait.format VALUES (" VERSION_TEXT(SCHEMA_VERSION) ")";
+static const char format_definition[] = {
+#embed "format.sql" suffix(, )
+    0};
+
+char *schema_format_sql(void) {
+    return memory_printf("%sINSERT INTO strait.format VALUES (%d)", format_definition,
+                         SCHEMA_VERSION);
+}
 
 /* A Replicat gives the functions as_N and run_N to others, who cannot change their bodies. */
 static const char sharer_sql[] =
@@ -87,9 +89,9 @@ static bool check_version(struct connection *connection, struct error *error) {
 }
 
 static bool create(struct connection *connection, struct error *error) {
+    AUTO_FREE char *format = schema_format_sql();
     return connection_run(connection, error, schema_creation) &&
-           schema_check_trust(connection, error) &&
-           connection_run(connection, error, schema_format);
+           schema_check_trust(connection, error) && connection_run(connection, error, format);
 }
 
 bool schema_install(struct connection *connection, const char *table, const char *definition,

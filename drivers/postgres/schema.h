@@ -10,7 +10,9 @@
 
 #define SCHEMA_VERSION 1
 
-extern const char schema_creation[], schema_format[];
+extern const char schema_creation[];
+/* Makes the table that holds the version, and what every use of the schema needs. To be freed. */
+char *schema_format_sql(void);
 
 /* The name of a group's slot and publication, and its key in the schema's tables. */
 struct owner_name {

@@ -34,7 +34,7 @@ void sql_put(struct buffer *out, const char *format, ...) {
 }
 
 char *sql_make(const char *format, ...) {
-    struct buffer out = {0};
+    struct buffer out = {};
     va_list arguments;
     va_start(arguments, format);
     put_formatted(&out, format, arguments);

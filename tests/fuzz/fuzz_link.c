@@ -8,7 +8,7 @@
 static void put_message(struct buffer *out, struct scan *input, struct trail_position end) {
     unsigned kind = scan_byte(input) % (MESSAGE_REPLY + 3);
     struct scan piece = fuzz_piece(input);
-    AUTO_BUFFER body = {0};
+    AUTO_BUFFER body = {};
     if (kind == MESSAGE_REPLY + 1)
         fuzz_frame(&body, end, piece);
     else
@@ -26,7 +26,7 @@ static void send_back(void *context, const struct call *call) {
 
 static void feed_collector(struct scan input, struct stream *stream, struct disk *disk) {
     struct error error;
-    struct hello hello = {0};
+    struct hello hello = {};
     struct collector collector = {
         .writer = trail_writer_open(&(struct trail_writer_options){.prefix = "./rt", .disk = disk},
                                     &error)};

@@ -6,7 +6,7 @@
 #define CHECKSUM_AT (IP_AT + 10)
 
 static void read_all(UNUSED void *context, const uint8_t *bytes, size_t size) {
-    AUTO_BUFFER copy = {0};
+    AUTO_BUFFER copy = {};
     buffer_append(&copy, bytes, size);
 }
 
@@ -33,7 +33,7 @@ int fuzz_one(const uint8_t *data, size_t size) {
         if (length >= IP_AT + STACK_IP_HEADER && frame[0] % 2 == 0)
             repair_checksum(frame);
         struct datagram datagram;
-        uint8_t reply[64] = {0};
+        uint8_t reply[64] = {};
         if (stack_receive(stack, frame, length, now, &datagram)) {
             read_all(NULL, datagram.data, datagram.size);
             stack_wrap(stack, reply, 1, &datagram.peer, 0, now);

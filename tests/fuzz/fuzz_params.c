@@ -30,7 +30,7 @@ static void map_changes(const struct selection *selection) {
     };
     struct mapper *mapper = mapper_new(&(struct mapper_options){
         .selection = selection, .catalog = catalog, .emit = accept_record});
-    mapper_begin(mapper, &transaction, (struct trail_position){0});
+    mapper_begin(mapper, &transaction, (struct trail_position){});
     struct error error;
     for (size_t i = 0; i < COUNT_OF(records); i++)
         mapper_map(mapper, &records[i], &error);
@@ -39,7 +39,7 @@ static void map_changes(const struct selection *selection) {
 }
 
 int fuzz_one(const uint8_t *data, size_t size) {
-    struct problems problems = {0};
+    struct problems problems = {};
     /* With no home, no file is included. */
     struct config *config = config_parse(NULL, "fuzz.prm", (const char *)data, size, &problems);
     if (problems.totals[SEVERITY_ERROR] + problems.totals[SEVERITY_WARNING] == 0)

@@ -65,7 +65,7 @@ int fuzz_one(const uint8_t *data, size_t size) {
     struct error error;
     uint64_t random = 0;
     memory_disk_begin(&disk, &random);
-    struct problems problems = {0};
+    struct problems problems = {};
     static const char text[] = "EXTRACT e\nEXTTRAIL lt\nTABLE *.*;";
     struct config *config = config_parse(NULL, "e.prm", text, sizeof text - 1, &problems);
     struct outlet_trail trail = {

@@ -9,7 +9,7 @@ static void copy_row(const struct table *table, const struct value *row, struct 
 }
 
 static void read_records(struct trail_decoder *decoder) {
-    AUTO_BUFFER copy = {0};
+    AUTO_BUFFER copy = {};
     struct error error;
     for (struct record record; trail_decoder_next(decoder, &record, &error) == TRAIL_READ;) {
         copy_row(record.table, record.before, &copy);
@@ -27,7 +27,7 @@ int fuzz_one(const uint8_t *data, size_t size) {
     struct error error;
     frame_decode(input.at, size, &frame, &error);
     while (scan_left(&input) > 0) {
-        AUTO_BUFFER bytes = {0};
+        AUTO_BUFFER bytes = {};
         fuzz_frame(&bytes, (struct trail_position){.offset = 1}, fuzz_piece(&input));
         if (!frame_decode(bytes.data, bytes.size, &frame, &error))
             continue;

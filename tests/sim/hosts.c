@@ -8,11 +8,11 @@
 static void close_writer(struct world *world, struct host *host) {
     if (host == &world->target) {
         collector_detach(&world->collector, NULL);
-        world->collector = (struct collector){0};
+        world->collector = (struct collector){};
     }
     trail_writer_close(host->writer);
     host->writer = NULL;
-    host->checked = (struct trail_position){0};
+    host->checked = (struct trail_position){};
 }
 
 void host_crash(struct world *world, struct host *host, bool power) {
@@ -62,7 +62,7 @@ static void make_frame(struct world *world, struct mark end, struct buffer *byte
         frame_encode_file(bytes, &start, end.trail.offset);
         return;
     }
-    AUTO_BUFFER body = {0};
+    AUTO_BUFFER body = {};
     for (size_t size = random_below(&world->random, world->frame_size); body.size < size;)
         buffer_put_number(&body, random_below(&world->random, UINT64_MAX), 8);
     struct frame_header header = {.kind = FRAME_CHANGES,
@@ -74,7 +74,7 @@ static void make_frame(struct world *world, struct mark end, struct buffer *byte
 
 void source_append(struct world *world) {
     struct host *host = &world->source;
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     struct frame frame;
     struct error error;
     if (!has_writer(world, host) || trail_writer_end(host->writer).trail.file == FILE_LIMIT - 1)

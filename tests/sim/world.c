@@ -142,7 +142,7 @@ static void calm(struct world *world, struct outcome *outcome) {
 
 struct outcome world_run(uint64_t seed, struct keys *keys) {
     struct world *world = memory_zeroed(1, sizeof *world);
-    struct outcome outcome = {0};
+    struct outcome outcome = {};
     world->random = link_random = seed;
     world->now = SECOND;
     world->keys = keys;

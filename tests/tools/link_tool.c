@@ -54,7 +54,7 @@ static size_t make_body(size_t size, struct buffer *body) {
         arc4random_buf(buffer_reserve(body, size), size);
         return body->size = size;
     }
-    AUTO_BUFFER rows = {0};
+    AUTO_BUFFER rows = {};
     while (rows.size < MIB) {
         long account = lrand48() % 1000000, delta = lrand48() % 10001 - 5000;
         buffer_printf(&rows, "U %ld %ld %ld %84s", account, account / 100000, delta, "");
@@ -67,8 +67,8 @@ static size_t make_body(size_t size, struct buffer *body) {
 
 static bool fill(struct home *home, char **words, struct error *error) {
     AUTO_FREE char *prefix = home_path(home, "%s", words[0]);
-    AUTO_BUFFER body = {0};
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER body = {};
+    AUTO_BUFFER bytes = {};
     size_t count = strtoul(words[1], NULL, 10);
     size_t raw_size = make_body(strtoul(words[2], NULL, 10), &body);
     struct trail_writer *writer =
@@ -162,7 +162,7 @@ static bool run(int count, char **words, struct error *error) {
 }
 
 int main(int count, char **words) {
-    struct error error = {0};
+    struct error error = {};
     if (run(count, words, &error))
         return 0;
     fprintf(stderr, "%s\n%s\n", error.message, error.hint);

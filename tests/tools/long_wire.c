@@ -68,7 +68,7 @@ static void let_out(struct direction *way, struct waiter *waiter, int64_t now) {
 }
 
 static void run(struct direction ways[2], const struct settings *settings) {
-    struct waiter waiter = {0};
+    struct waiter waiter = {};
     for (bool ended = false; !ended; waiter_sleep(&waiter)) {
         for (size_t i = 0; i < 2; i++) {
             take_in(&ways[i], settings, clock_steady());

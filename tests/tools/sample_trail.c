@@ -20,7 +20,7 @@ static bool add_transaction(struct trail_builder *builder, struct catalog *catal
                             struct error *error) {
     AUTO_FREE char *id = memory_printf("%ld", number);
     const struct value row[] = {value_of(id, strlen(id)), value_of("a\n\x1b[0mé", 8)};
-    const struct value changed[] = {row[0], {.kind = VALUE_UNCHANGED}}, key[] = {row[0], {0}};
+    const struct value changed[] = {row[0], {.kind = VALUE_UNCHANGED}}, key[] = {row[0], {}};
     const struct table *orders = define(catalog, "orders"), *items = define(catalog, "Items");
     const struct record records[] = {
         {RECORD_INSERT, orders, .after = row, .tokens = &(struct token){"who", "me"},

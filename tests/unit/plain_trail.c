@@ -35,7 +35,7 @@ void plain_add_file(struct trail_writer *writer) {
     start.trail.file += start.trail.identity != 0;
     start.trail.identity = PLAIN_IDENTITY;
     start.time++;
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     frame_encode_file(&bytes, &start, start.trail.offset);
     append(writer, &bytes);
 }
@@ -47,7 +47,7 @@ void plain_add(struct trail_writer *writer, struct frame_header header, size_t s
     header.offset = end.trail.offset;
     header.time = end.time + 1;
     AUTO_FREE char *body = memory_zeroed(1, size);
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     frame_encode(&bytes, header, memset(body, (int)header.time, size), size);
     append(writer, &bytes);
 }
@@ -57,7 +57,7 @@ struct mark plain_fill(int files, int frames) {
     for (int file = 0; file < files; file++) {
         plain_add_file(writer);
         for (int frame = 0; frame < frames; frame++)
-            plain_add(writer, (struct frame_header){0}, 100 - FRAME_HEADER_SIZE);
+            plain_add(writer, (struct frame_header){}, 100 - FRAME_HEADER_SIZE);
     }
     struct mark end = trail_writer_end(writer);
     trail_writer_close(writer);
@@ -65,7 +65,7 @@ struct mark plain_fill(int files, int frames) {
 }
 
 int64_t plain_read(struct trail_position from, enum trail_step expected, struct error *error) {
-    *error = (struct error){0};
+    *error = (struct error){};
     struct trail_reader *reader = trail_reader_open(PLAIN_TRAIL, from, error);
     enum trail_step step = TRAIL_FAILED;
     struct frame frame;

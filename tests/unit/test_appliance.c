@@ -20,7 +20,7 @@ static void put(const char *path, const char *text) {
 
 static void expect(const char *device, const char *subject, enum finding_level level,
                    const char *text) {
-    struct findings findings = {0};
+    struct findings findings = {};
     int found = 0;
     appliance_check(".", device, &findings);
     for (size_t i = 0; i < findings.count; i++) {

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 static void arena_keeps_each_piece_until_reset(void **state UNUSED) {
-    struct arena arena = {0};
+    struct arena arena = {};
     for (int round = 0; round < 2; round++) {
         char *pieces[200];
         for (size_t i = 0; i < COUNT_OF(pieces); i++) {
@@ -32,7 +32,7 @@ static void arena_keeps_each_piece_until_reset(void **state UNUSED) {
 }
 
 static void numbers_and_strings_scan_back(void **state UNUSED) {
-    AUTO_BUFFER buffer = {0};
+    AUTO_BUFFER buffer = {};
     buffer_put_number(&buffer, 0x0102, 2);
     buffer_put_big(&buffer, 0x030405, 3);
     buffer_put_varint(&buffer, UINT64_MAX);
@@ -59,7 +59,7 @@ static void scans_refuse_what_does_not_end(void **state UNUSED) {
 }
 
 static void map_finds_what_was_put(void **state UNUSED) {
-    struct map map = {0};
+    struct map map = {};
     uint32_t keys[1000];
     for (uint32_t i = 0; i < COUNT_OF(keys); i++) {
         keys[i] = 2 * i;
@@ -92,7 +92,7 @@ static void errors_gather_context(void **state UNUSED) {
 
 static void marks_round_trip_and_order(void **state UNUSED) {
     struct mark mark = {.trail = {9, 1, 2, 3, 4}, .source.bytes = {1, [15] = 0xfe}, .time = -5};
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     mark_encode(&bytes, &mark);
     struct scan scan = scan_over(bytes.data, MARK_ENCODED_SIZE);
     struct mark decoded = mark_decode(&scan);
@@ -107,7 +107,7 @@ static void marks_round_trip_and_order(void **state UNUSED) {
 
 static void files_are_private_and_limited(void **state UNUSED) {
     struct error error;
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     assert_fails(file_read("f", 4, &text, &error), &error, ERROR_MISSING, "f");
     assert_ok(file_replace("f", "four", 4, &error), &error);
     assert_ok(file_read("f", 4, &text, &error), &error);
@@ -122,7 +122,7 @@ static void a_logged_name_stays_on_its_line(void **state UNUSED) {
     log_open("GROUP", "events", NULL);
     log_warning(EVENT_SOURCE, "table %s", "a\nb\033c");
     struct error error;
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     assert_ok(file_read("events", KIB, &text, &error), &error);
     assert_non_null(strstr(buffer_text(&text), "GROUP: table a b c\n"));
 }

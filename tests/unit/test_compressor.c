@@ -12,8 +12,8 @@ static void put_noise(struct buffer *body, uint64_t *seed, size_t size) {
 
 /* With `repeats`, the second half is the first again, which only a large match table finds. */
 static size_t pack_body(struct compressor *compressor, uint64_t *seed, bool repeats) {
-    AUTO_BUFFER body = {0};
-    AUTO_BUFFER unpacked = {0};
+    AUTO_BUFFER body = {};
+    AUTO_BUFFER unpacked = {};
     uint64_t start = *seed;
     put_noise(&body, seed, BODY_SIZE / 2);
     put_noise(&body, repeats ? &start : seed, BODY_SIZE / 2);

@@ -18,7 +18,7 @@ struct trail {
 static bool wait_for_room(void *context, struct error *error) {
     struct trail *trail = context;
     becomes_readable(trail_writer_descriptor(trail->writer), 10000);
-    return trail_writer_durable(trail->writer, &(struct mark){0}, error);
+    return trail_writer_durable(trail->writer, &(struct mark){}, error);
 }
 
 static void start_writing(struct trail *trail) {
@@ -124,7 +124,7 @@ static void test_a_feed_resumes_at_any_transaction(UNUSED void **state) {
         write_transaction(&trail, xid);
     stop_writing(&trail);
 
-    struct mark marks[TRANSACTIONS + 1] = {0};
+    struct mark marks[TRANSACTIONS + 1] = {};
     assert_int_equal(read_from(marks, 1), 0);
     assert_true(marks[TRANSACTIONS].trail.file > 2);
     for (uint64_t xid = 2; xid <= TRANSACTIONS + 1; xid += 1 + xid % 3)
@@ -144,7 +144,7 @@ static void test_a_transaction_that_its_writer_left_comes_again(UNUSED void **st
     for (uint64_t xid = 37; xid <= TRANSACTIONS; xid++)
         write_transaction(&trail, xid);
     stop_writing(&trail);
-    assert_int_equal(read_from((struct mark[TRANSACTIONS + 1]){0}, 1), 1);
+    assert_int_equal(read_from((struct mark[TRANSACTIONS + 1]){}, 1), 1);
 }
 
 int main(void) {

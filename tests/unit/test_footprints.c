@@ -4,7 +4,7 @@
 #define AUTO_FOOTPRINTS CLEANUP(footprints_free) struct footprints
 
 static const struct route keyed = {
-    .own_columns = "", .sole_key = true, .fold = {.key = (const uint16_t[]){0}, .key_count = 1}};
+    .own_columns = "", .sole_key = true, .fold = {.key = (const uint16_t[]){}, .key_count = 1}};
 
 /* An update from one key to another, or to the same. */
 static bool waits(struct footprints *footprints, int from, int to) {
@@ -43,7 +43,7 @@ static void a_key_change_hands_its_wait_on_both_ways(UNUSED void **state) {
 }
 
 static void full_batches_hardly_ever_wait_without_need(UNUSED void **state) {
-    AUTO_FOOTPRINTS footprints = {0};
+    AUTO_FOOTPRINTS footprints = {};
     for (int turn = 1; turn <= 6; turn++) {
         footprints.standing = (struct standing){turn, MIN(turn - 1, 3)};
         assert_in_range(count_waits(&footprints, turn * 300000, 300000), 0, 100);

@@ -131,7 +131,7 @@ static void a_damaged_checkpoint_is_refused(UNUSED void **state) {
     struct error error;
     struct mark mark = {.trail = {.identity = 7, .file = 3}};
     assert_ok(home_write_checkpoint(home, "G", &mark, &error), &error);
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     assert_ok(file_read("dirchk/G.cpt", KIB, &bytes, &error), &error);
     bytes.data[bytes.size / 2] ^= 1;
     assert_ok(file_replace("dirchk/G.cpt", bytes.data, bytes.size, &error), &error);
@@ -164,7 +164,7 @@ static void passwords_are_masked_in_every_spelling(UNUSED void **state) {
         {"TABLE public.passwords;", "TABLE public.passwords;"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        AUTO_BUFFER masked = {0};
+        AUTO_BUFFER masked = {};
         report_mask(cases[i][0], &masked);
         assert_string_equal(buffer_text(&masked), cases[i][1]);
     }

@@ -11,7 +11,7 @@
 
 static void commit_and_read_back(struct disk *disk, const char *data, size_t size) {
     struct error error;
-    AUTO_DISK_FILE file = {0};
+    AUTO_DISK_FILE file = {};
     assert_ok(disk_open(disk, "file", DISK_WRITE, &file, &error), &error);
     assert_ok(disk_truncate(&file, 0, &error), &error);
     disk_reserve(&file, 0, MIB);
@@ -51,7 +51,7 @@ static void a_backlog_is_written_in_pieces_and_none_is_lost(void **state UNUSED)
     /* The kernel cuts the second piece short, and then refuses the rest. */
     struct error error;
     struct rlimit before;
-    AUTO_DISK_FILE file = {0};
+    AUTO_DISK_FILE file = {};
     assert_ok(disk_open(disk, "limited", DISK_WRITE, &file, &error), &error);
     assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
     assert_true(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
@@ -66,7 +66,7 @@ static void a_backlog_is_written_in_pieces_and_none_is_lost(void **state UNUSED)
 static void a_full_device_is_a_lack_of_space(void **state UNUSED) {
     struct error error;
     struct disk *disk = disk_new();
-    struct disk_file file = {0};
+    struct disk_file file = {};
     assert_ok(disk_open(disk, "/dev/full", DISK_WRITE, &file, &error), &error);
     assert_fails(disk_commit(&file, "x", 1, 0, &error), &error, ERROR_NO_SPACE, "cannot write");
     /* This one takes any write, and cannot be synced. */
@@ -78,8 +78,8 @@ static void a_full_device_is_a_lack_of_space(void **state UNUSED) {
 
 static void a_watch_sees_creation_and_writes(void **state UNUSED) {
     struct error error;
-    AUTO_DISK_FILE watch = {0};
-    AUTO_DISK_FILE file = {0};
+    AUTO_DISK_FILE watch = {};
+    AUTO_DISK_FILE file = {};
     assert_ok(disk_watch(disk_plain(), "file", &watch, &error), &error);
     assert_ok(disk_watch_arm(&watch, &error), &error);
     assert_false(becomes_readable(watch.handle, 0));

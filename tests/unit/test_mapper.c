@@ -28,7 +28,7 @@ static void put_row(struct buffer *out, const struct table *table, const struct 
         if (row[i].kind == VALUE_TEXT)
             buffer_append(out, row[i].text, row[i].size);
         else
-            buffer_put_byte(out, (uint8_t) "_NU"[row[i].kind]);
+            buffer_put_byte(out, (uint8_t)"_NU"[row[i].kind]);
     }
 }
 
@@ -54,7 +54,7 @@ static bool collect(void *context, UNUSED const struct mapping *mapping,
 static void rig_open(struct rig *rig, const char *lines, bool full_before) {
     static const struct transaction transaction = {
         .xid = 7, .origin = "", .time = 86400 * SECOND + 5};
-    CLEANUP(problems_free) struct problems problems = {0};
+    CLEANUP(problems_free) struct problems problems = {};
     AUTO_FREE char *text = memory_printf("REPLICAT r\n%s", lines);
     *rig = (struct rig){.config = config_parse(NULL, "r.prm", text, strlen(text), &problems),
                         .catalog = catalog_new()};
@@ -68,7 +68,7 @@ static void rig_open(struct rig *rig, const char *lines, bool full_before) {
                                                       .group = "R",
                                                       .emit = collect,
                                                       .context = &rig->out});
-    mapper_begin(rig->mapper, &transaction, (struct trail_position){0});
+    mapper_begin(rig->mapper, &transaction, (struct trail_position){});
 }
 
 static void rig_close(struct rig *rig) {

@@ -16,7 +16,7 @@ static void write_file(const char *path, const char *text) {
 }
 
 static struct config *parse(const char *text) {
-    CLEANUP(problems_free) struct problems problems = {0};
+    CLEANUP(problems_free) struct problems problems = {};
     struct config *config = config_parse(".", "a.prm", text, strlen(text), &problems);
     for (size_t i = 0; i < problems.count; i++)
         if (problems.items[i].severity == SEVERITY_ERROR)
@@ -26,7 +26,7 @@ static struct config *parse(const char *text) {
 
 /* `expected` starts the first error, as line:column: message. */
 static void assert_error(const char *text, const char *expected) {
-    CLEANUP(problems_free) struct problems problems = {0};
+    CLEANUP(problems_free) struct problems problems = {};
     config_free(config_parse(".", "a.prm", text, strlen(text), &problems));
     for (const struct problem *at = problems.items; at < problems.items + problems.count; at++) {
         AUTO_FREE char *found =
@@ -161,7 +161,7 @@ static void each_mistake_has_its_place(UNUSED void **state) {
 }
 
 static char *repeat(const char *start, const char *piece, size_t count) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     buffer_put_text(&text, start);
     while (count-- > 0)
         buffer_put_text(&text, piece);
@@ -172,7 +172,7 @@ static void limits_are_refused(UNUSED void **state) {
     write_file("self.inc", "OBEY self.inc\n");
     assert_error("INCLUDE self.inc", "limit of 16 nested includes");
     assert_error("MACRO #m BEGIN #m() END;\n#m()", "limit of 16 nested includes");
-    AUTO_BUFFER bomb = {0};
+    AUTO_BUFFER bomb = {};
     buffer_put_text(&bomb, "MACRO #m0 BEGIN END;\n");
     for (int i = 1; i <= 12; i++) {
         AUTO_FREE char *call = memory_printf("#m%d ", i - 1);
@@ -206,8 +206,8 @@ static void quoted_text_reads_back(UNUSED void **state) {
                                          ".", ";", "--", "#m", "é", "(", "&"};
     uint64_t seed = 1;
     for (int round = 0; round < 500; round++) {
-        AUTO_BUFFER name = {0};
-        AUTO_BUFFER file = {0};
+        AUTO_BUFFER name = {};
+        AUTO_BUFFER file = {};
         for (uint64_t i = 1 + random_below(&seed, 5); i > 0; i--)
             buffer_put_text(&name, pieces[random_below(&seed, COUNT_OF(pieces))]);
         const char *text = buffer_text(&name);
@@ -226,7 +226,7 @@ static void quoted_text_reads_back(UNUSED void **state) {
 }
 
 static void commands_and_patterns_are_read(UNUSED void **state) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct error error;
     struct table_pattern pattern;
     struct word *words;

@@ -132,7 +132,7 @@ static void bad_messages_are_refused_at_once_and_write_nothing(UNUSED void **sta
         assert_false(step_collector(&bench));
         assert_true(bench.far.released);
         assert_int_equal(trail_writer_end(bench.collector.writer).trail.identity, 0);
-        bench.error = (struct error){0};
+        bench.error = (struct error){};
         assert_false(step_pump(&bench, 0));
         assert_non_null(strstr(bench.error.message, cases[i].cause));
         end(&bench);

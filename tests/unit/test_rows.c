@@ -16,8 +16,8 @@ static struct value any_value(uint64_t *seed, char *room) {
 }
 
 static void written_rows_read_back_the_same(UNUSED void **state) {
-    CLEANUP(arena_free) struct arena arena = {0};
-    AUTO_BUFFER line = {0};
+    CLEANUP(arena_free) struct arena arena = {};
+    AUTO_BUFFER line = {};
     uint64_t seed = 1;
     for (int round = 0; round < 20000; round++) {
         char texts[WIDTH_LIMIT][SIZE_LIMIT];

@@ -25,8 +25,8 @@ static void it_behaves_as_a_buffer_does(UNUSED void **state) {
     struct error error;
     int handle;
     struct scratch *scratch = open_scratch(&handle);
-    AUTO_BUFFER model = {0};
-    AUTO_BUFFER read = {0};
+    AUTO_BUFFER model = {};
+    AUTO_BUFFER read = {};
     uint64_t seed = 1;
     buffer_reserve(&model, 1);
     for (int step = 0; step < 600; step++) {
@@ -71,7 +71,7 @@ static void damage_is_found(UNUSED void **state) {
     struct error error;
     int handle;
     struct scratch *scratch = open_scratch(&handle);
-    char bytes[16] = {0};
+    char bytes[16] = {};
     append_secrets(scratch);
     assert_int_equal(pwrite(handle, bytes, sizeof bytes, 1000), sizeof bytes);
     assert_fails(scratch_read(scratch, 0, bytes, 1, &error), &error, ERROR_FAILED, "does not hold");

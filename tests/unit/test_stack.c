@@ -29,7 +29,7 @@ static void begin(struct node *node, uint8_t number, uint16_t vlan) {
                                     .transmit = keep,
                                     .context = node};
     *node = (struct node){.stack = stack_new(&options),
-                          .address.v4 = {AF_INET, htons(PORT), {htonl(options.ip)}, {0}}};
+                          .address.v4 = {AF_INET, htons(PORT), {htonl(options.ip)}, {}}};
     buffer_reserve(&node->sent, PORT_STANDARD_MTU);
 }
 

@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define OLDEST ((struct trail_position){0})
+#define OLDEST ((struct trail_position){})
 
 /* The kernel's disk, with faults in its durable writes. */
 struct faulty_disk {
@@ -55,7 +55,7 @@ static struct trail_writer *open_faulty(struct faulty_disk *faulty) {
 
 static void add_frames(struct trail_writer *writer, int count) {
     for (int i = 0; i < count; i++)
-        plain_add(writer, (struct frame_header){0}, 100 - FRAME_HEADER_SIZE);
+        plain_add(writer, (struct frame_header){}, 100 - FRAME_HEADER_SIZE);
 }
 
 static int64_t durable_time(struct trail_writer *writer) {
@@ -140,7 +140,7 @@ static void a_failed_sync_is_final_and_recovery_writes_again(void **state UNUSED
 /* As after a power cut: the head is at the end of file 0, and file 1 has been written since. */
 static struct mark fill_past_the_head(void) {
     struct error error;
-    AUTO_BUFFER head = {0};
+    AUTO_BUFFER head = {};
     assert_ok(trail_delete(PLAIN_TRAIL, &error), &error);
     plain_fill(1, 1);
     assert_ok(file_read("lt.head", KIB, &head, &error), &error);
@@ -258,7 +258,7 @@ static void without_io_uring_a_process_says_so_once_and_works(void **state UNUSE
     void (*filters[])(void) = {refuse_setup, refuse_use};
     for (size_t i = 0; i < COUNT_OF(filters); i++) {
         struct error error;
-        AUTO_BUFFER events = {0};
+        AUTO_BUFFER events = {};
         assert_int_equal(write_in_child(filters[i]), 0);
         assert_int_equal(plain_read(OLDEST, TRAIL_DRY, &error), 3 * (i + 1));
         assert_ok(file_read("events", MIB, &events, &error), &error);

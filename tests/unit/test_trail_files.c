@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#define OLDEST ((struct trail_position){0})
+#define OLDEST ((struct trail_position){})
 #define STREAMED_FRAMES 600
 
 static struct trail_position at(uint32_t file, uint32_t offset) {
@@ -20,7 +20,7 @@ static void *write_stream(void *context UNUSED) {
         if (i % 100 == 0)
             plain_add_file(writer);
         else
-            plain_add(writer, (struct frame_header){0},
+            plain_add(writer, (struct frame_header){},
                       i % 50 == 1 ? FRAME_RAW_LIMIT : random_below(&seed, 20 * KIB));
     }
     trail_writer_close(writer);
@@ -72,8 +72,8 @@ static void a_wrong_position_is_refused(void **state UNUSED) {
 
 static void no_flipped_bit_is_read(void **state UNUSED) {
     struct error error;
-    AUTO_BUFFER bytes = {0};
-    AUTO_DISK_FILE file = {0};
+    AUTO_BUFFER bytes = {};
+    AUTO_DISK_FILE file = {};
     plain_fill(2, 1);
     assert_ok(file_read("lt000000000", KIB, &bytes, &error), &error);
     assert_ok(disk_open(disk_plain(), "lt000000000", DISK_WRITE, &file, &error), &error);

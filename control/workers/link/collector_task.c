@@ -139,7 +139,7 @@ static void welcome_newcomer(struct collector_task *self, int64_t now) {
                      applied.identity == self->hello.identity ? applied.file : self->first_file);
     self->newcomer.stream = NULL;
     self->oldest = self->hello.oldest_file;
-    self->refusal = (struct error){0};
+    self->refusal = (struct error){};
     self->changed = self->look_time = now;
     worker_running(task->worker);
 }
@@ -203,7 +203,7 @@ static bool outlasts_failure(struct collector_task *self) {
     if (task->worker == NULL || !error_is_retryable(&task->failure))
         return false;
     worker_retrying(task->worker, &task->failure);
-    task->failure = (struct error){0};
+    task->failure = (struct error){};
     return true;
 }
 

@@ -102,5 +102,5 @@ void network_close(struct network *network) {
     for (size_t i = 0; i < COUNT_OF(network->transports); i++)
         if (network->transports[i] != NULL)
             network->transports[i]->close(network->transports[i]);
-    *network = (struct network){0};
+    *network = (struct network){};
 }

@@ -154,7 +154,7 @@ static void on_reply(struct relay *relay, const struct call *call) {
 
 static void find_answer(void *context) {
     struct answer *answer = context;
-    struct error error = {0};
+    struct error error = {};
     json_auto_t *request = decode(&answer->request, &error);
     json_auto_t *reply = NULL;
     if (request != NULL && check_direction(request, answer->upstream, &error))

@@ -11,7 +11,7 @@
 /* Reads a file to its end, or to the head. `*mark` is where the file before it ended. */
 static bool is_whole(const char *prefix, uint32_t file, const struct mark *head, struct mark *mark,
                      struct error *error) {
-    CLEANUP(cursor_close) struct cursor cursor = {0};
+    CLEANUP(cursor_close) struct cursor cursor = {};
     uint32_t limit = file == head->trail.file ? head->trail.offset : CURSOR_NO_LIMIT;
     enum trail_step step = TRAIL_READ;
     struct frame frame;
@@ -27,14 +27,14 @@ static bool is_whole(const char *prefix, uint32_t file, const struct mark *head,
 /* Recovery reads the file that a cut leaves last, so that one has to be sound too. */
 static uint32_t widen(const char *prefix, uint32_t file, const struct mark *head) {
     struct error error;
-    while (file > 0 && !is_whole(prefix, file - 1, head, &(struct mark){0}, &error) &&
+    while (file > 0 && !is_whole(prefix, file - 1, head, &(struct mark){}, &error) &&
            error.code == ERROR_DAMAGED)
         file--;
     return file;
 }
 
 uint32_t repair_find(const char *prefix, uint32_t from) {
-    struct mark head, mark = {0};
+    struct mark head, mark = {};
     struct error error;
     if (!trail_head(prefix, &head, &error))
         return REPAIR_NONE;
@@ -46,7 +46,7 @@ uint32_t repair_find(const char *prefix, uint32_t from) {
         if (error.code != ERROR_DAMAGED && error.code != ERROR_MISSING)
             return REPAIR_NONE;
         /* A file that is whole by itself shows that the one before has lost its end. */
-        bool sound = file > from && is_whole(prefix, file, &head, &(struct mark){0}, &error);
+        bool sound = file > from && is_whole(prefix, file, &head, &(struct mark){}, &error);
         return widen(prefix, sound ? file - 1 : file, &head);
     }
     return REPAIR_NONE;

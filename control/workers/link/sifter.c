@@ -68,7 +68,7 @@ static bool covers(const struct selection *selection, const struct table_rule *r
 }
 
 static bool takes_all_of_its_extract(struct worker *worker, const struct selection *selection) {
-    AUTO_GROUPS writers = {0};
+    AUTO_GROUPS writers = {};
     struct error ignored;
     if (!registry_writers(worker->home, worker->group.input, &writers, &ignored) ||
         writers.count == 0 || writers.items[0].kind != GROUP_EXTRACT)
@@ -95,7 +95,7 @@ static bool changes_nothing(struct worker *worker, const struct selection *selec
 }
 
 static bool read_pair(struct sifter *sifter, struct error *error) {
-    AUTO_BUFFER stored = {0};
+    AUTO_BUFFER stored = {};
     if (!file_read(sifter->pair_path, KIB, &stored, error))
         return false;
     struct scan scan = scan_over(stored.data, stored.size);
@@ -108,7 +108,7 @@ static bool read_pair(struct sifter *sifter, struct error *error) {
 }
 
 static bool write_pair(struct sifter *sifter, struct error *error) {
-    AUTO_BUFFER bytes = {0};
+    AUTO_BUFFER bytes = {};
     buffer_put_number(&bytes, PAIR_VERSION, 4);
     mark_encode(&bytes, &sifter->input);
     mark_encode(&bytes, &sifter->output);

@@ -8,8 +8,8 @@
 
 struct sifter;
 
-/* `*sifter` is NULL if the pump can pass its input on unopened. Borrows the worker. */
-bool sifter_open(struct worker *worker, struct sifter **sifter, struct error *error);
+/* `*opened` is NULL if the pump can pass its input on unopened. Borrows the worker. */
+bool sifter_open(struct worker *worker, struct sifter **opened, struct error *error);
 /* Accepts NULL. */
 void sifter_close(struct sifter *sifter);
 

@@ -170,9 +170,9 @@ char *batch_delete_sql(struct batch *batch, const struct table *table, struct er
 
 /* Tables that were truncated together are truncated together, as their foreign keys demand. */
 static bool flush_truncates(struct batch *batch, struct error *error) {
-    AUTO_BUFFER tables = {0};
-    AUTO_BUFFER deletes = {0};
-    AUTO_BUFFER parts = {0};
+    AUTO_BUFFER tables = {};
+    AUTO_BUFFER deletes = {};
+    AUTO_BUFFER parts = {};
     const char *sandbox = NULL;
     struct blame blame = {.kind = RECORD_TRUNCATE, .start = batch->truncated_at, .key = ""};
     for (size_t i = 0; i < batch->truncated_count; i++) {
@@ -205,7 +205,7 @@ static bool flush_truncates(struct batch *batch, struct error *error) {
 static void count_change(struct batch *batch, const struct record *change, size_t size) {
     const struct table *table = change->table;
     while (batch->count_count <= table->number)
-        ARRAY_PUSH(batch->counts, batch->count_count) = (struct count){0};
+        ARRAY_PUSH(batch->counts, batch->count_count) = (struct count){};
     struct count *count = &batch->counts[table->number];
     if (count->counters == NULL)
         count->counters = batch->job->counters_of(batch->job->context, table);

@@ -148,7 +148,7 @@ static bool read_fraction(const char *text, size_t size, int *microseconds) {
 /* Gives microseconds since PostgreSQL's epoch. */
 static bool read_moment(struct value value, bool timed, int64_t *moment) {
     size_t least = timed ? strlen(TIMESTAMP_LAYOUT) : strlen(DATE_LAYOUT);
-    int date[3], time[4] = {0};
+    int date[3], time[4] = {};
     if (value.size < least || (!timed && value.size > least) ||
         !read_layout(value.text, DATE_LAYOUT, date) ||
         (timed && !read_layout(value.text + strlen(DATE_LAYOUT), TIME_LAYOUT, time)))

@@ -188,7 +188,7 @@ json_t *target_answer(const struct endpoint *target, json_t *request, struct err
         error_set(error, ERROR_FAILED, "a Replicat does not answer \"%s\"", request_name(request));
         return NULL;
     }
-    CLEANUP(findings_free) struct findings findings = {0};
+    CLEANUP(findings_free) struct findings findings = {};
     if (!target_check(target, request_member(request, "manifest"), &findings, error) ||
         !findings_pass(&findings, error))
         return NULL;

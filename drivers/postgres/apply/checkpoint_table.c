@@ -71,7 +71,7 @@ bool checkpoint_table_open(struct checkpoint_table *copy, struct connection *con
                            const struct endpoint *target, struct error *error) {
     const struct table_pattern *table = &target->checkpoint_table;
     char created[CREATION_TIME_SIZE];
-    *copy = (struct checkpoint_table){0};
+    *copy = (struct checkpoint_table){};
     if (table->name == NULL)
         return true;
     if (!look_up(connection, table, created, error))

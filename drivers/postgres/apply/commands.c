@@ -130,7 +130,7 @@ static void add_changes(struct commands *commands, struct route *route, enum sta
     }
     add_alike(commands, route, form, first, changes, alike);
 
-    CLEANUP(map_free) struct map groups = {0};
+    CLEANUP(map_free) struct map groups = {};
     for (size_t i = alike; i < count; i++) {
         find_known(route, changes[i].after, known);
         struct group *group = map_find(&groups, known, width);

@@ -156,7 +156,7 @@ static bool commit(struct executor *executor) {
 
 static bool run_script(struct executor *executor) {
     const struct script *script = &executor->script;
-    executor->blame = (struct blame){0};
+    executor->blame = (struct blame){};
     if (script->turn != 0 &&
         !(connection_run(executor->connection, &executor->failure, script->opening) &&
           turns_take_seat(executor->turns, script->turn, &executor->failure)))

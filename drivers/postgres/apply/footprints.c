@@ -151,7 +151,7 @@ static struct net_change *sift(struct footprints *footprints, const struct route
 
 struct net_changes footprints_add_net(struct footprints *footprints, const struct route *route,
                                       struct net_changes *net, struct arena *arena) {
-    struct net_changes late = {0};
+    struct net_changes late = {};
     if (goes_by_row(route)) {
         late.deletes =
             sift(footprints, route, net->deletes, &net->delete_count, &late.delete_count, arena);
@@ -161,7 +161,7 @@ struct net_changes footprints_add_net(struct footprints *footprints, const struc
             sift(footprints, route, net->inserts, &net->insert_count, &late.insert_count, arena);
     } else if (add_table(footprints, route, net->delete_count + net->update_count == 0)) {
         late = *net;
-        *net = (struct net_changes){0};
+        *net = (struct net_changes){};
     }
     return late;
 }

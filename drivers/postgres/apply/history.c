@@ -96,11 +96,11 @@ static bool provide(struct connection *connection, const struct table *table,
         table->schema, relation);
     if (has == NULL)
         return false;
-    AUTO_BUFFER clauses = {0};
+    AUTO_BUFFER clauses = {};
     for (size_t i = 0; i < table->column_count; i++)
         if (!add_column(connection, relation, &table->columns[i], &clauses, error))
             return false;
-    AUTO_BUFFER sql = {0};
+    AUTO_BUFFER sql = {};
     bool fresh = !result_flag(has, 0, "table");
     if (!result_flag(has, 0, "schema"))
         sql_put(&sql, "CREATE SCHEMA %I;", table->schema);

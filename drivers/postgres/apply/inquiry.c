@@ -15,7 +15,7 @@ bool inquiry_describe(struct connection *connection, struct catalog *catalog,
     *found = NULL;
     if (PQntuples(rows) == 0)
         return rows != NULL;
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct table table;
     if (!source_table_describe(connection, &arena, (Oid)result_number(rows, 0, "oid"), &table,
                                error))

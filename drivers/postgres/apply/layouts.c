@@ -69,10 +69,10 @@ static const char describe_sql[] =
 static PGresult *ask(const struct layouts *layouts, struct connection *connection,
                      const struct catalog *catalog, const struct table *table,
                      struct error *error) {
-    AUTO_BUFFER schemas = {0};
-    AUTO_BUFFER names = {0};
-    AUTO_BUFFER bounds = {0};
-    AUTO_BUFFER numbers = {0};
+    AUTO_BUFFER schemas = {};
+    AUTO_BUFFER names = {};
+    AUTO_BUFFER bounds = {};
+    AUTO_BUFFER numbers = {};
     for (size_t i = 0; i <= layouts->reach; i++) {
         const struct table *other = i == 0 ? table : catalog_table(catalog, table->number + i);
         /* Bytes of unknown meaning might fail the query. */
@@ -128,5 +128,5 @@ void layouts_forget(struct layouts *layouts) {
     for (size_t i = 0; i < layouts->count; i++)
         PQclear(layouts->ahead[i]);
     free(layouts->ahead);
-    *layouts = (struct layouts){0};
+    *layouts = (struct layouts){};
 }

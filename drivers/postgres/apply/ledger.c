@@ -105,7 +105,7 @@ static struct portion_text format_portion(const struct portion *portion) {
 }
 
 static struct portion parse_portion(const char *text) {
-    struct portion portion = {0};
+    struct portion portion = {};
     char *rest;
     portion.xid = strtoull(text, &rest, 10);
     portion.changes = strtoull(rest, &rest, 10);
@@ -217,8 +217,8 @@ bool ledger_move(struct ledger *ledger, struct connection *connection, const str
     /* Whoever goes back asks for all to be applied again. */
     if (mark->trail.identity != ledger->checkpoint.trail.identity ||
         trail_position_compare(mark->trail, ledger->checkpoint.trail) < 0)
-        ledger->portion = (struct portion){0};
-    CLEANUP(script_free) struct script script = {0};
+        ledger->portion = (struct portion){};
+    CLEANUP(script_free) struct script script = {};
     ledger_save(ledger, &script, mark);
     AUTO_FREE const char **words = memory_zeroed((size_t)script.first->count + 1, sizeof *words);
     words[0] = save_sql;

@@ -107,7 +107,7 @@ static struct destination *destination_of(struct routes *routes, const char *nam
 
 /* The row of `rows` for each of the table's columns. */
 static int *match_columns(const struct table *table, const PGresult *rows, struct error *error) {
-    CLEANUP(map_free) struct map names = {0};
+    CLEANUP(map_free) struct map names = {};
     AUTO_FREE int *numbers = memory_zeroed((size_t)PQntuples(rows), sizeof *numbers);
     for (int row = 0; row < PQntuples(rows); row++) {
         const char *name = result_text(rows, row, "attname");
@@ -164,7 +164,7 @@ static bool pays_in_binary(const struct route *route) {
 
 /* COPY in binary names no types, so it would misread a column whose type has been altered. */
 static const char *guard_types(struct arena *arena, const struct route *route) {
-    AUTO_BUFFER body = {0};
+    AUTO_BUFFER body = {};
     sql_put(&body, "BEGIN IF false");
     for (size_t i = 0; i < route->table->column_count; i++)
         sql_put(&body, " OR pg_typeof((NULL::%s).%I)::oid <> %u::oid", route->name,
@@ -215,7 +215,7 @@ static const char *list_own_columns(struct arena *arena, const PGresult *rows, c
     AUTO_FREE bool *matched = memory_zeroed((size_t)PQntuples(rows), sizeof *matched);
     for (size_t i = 0; i < count; i++)
         matched[matches[i]] = true;
-    AUTO_BUFFER list = {0};
+    AUTO_BUFFER list = {};
     for (int row = 0; row < PQntuples(rows); row++)
         if (!matched[row] && !result_flag(rows, row, "generated"))
             sql_put(&list, "%I, ", result_text(rows, row, "attname"));
@@ -237,7 +237,7 @@ static struct route *make_route(struct routes *routes, struct connection *connec
         return NULL;
     struct arena *arena = &routes->arena;
     AUTO_FREE char *name = sql_make("%T", table->schema, table->name);
-    AUTO_BUFFER sandbox = {0};
+    AUTO_BUFFER sandbox = {};
     if (result_flag(rows, 0, "exposed") && !sandbox_prepare(connection, name, &sandbox, error))
         return NULL;
     struct route *route = arena_zeroed(arena, 1, sizeof *route);

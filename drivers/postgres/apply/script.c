@@ -75,7 +75,7 @@ struct command *script_add_prepared(struct script *script, const char *name, con
 
 void script_take_turn(struct script *script, uint64_t turn, const char *opening, const char *gate) {
     struct command *next = script->first->next;
-    struct script late = {0};
+    struct script late = {};
     script->first = script->last = NULL;
     for (struct command *command; (command = next) != NULL;) {
         next = command->next;

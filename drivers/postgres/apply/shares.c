@@ -42,7 +42,7 @@ static bool find_tie(void *target, const struct table *table, const char *const 
                      size_t count, struct buffer *index, struct error *error) {
     struct apply *apply = target;
     AUTO_FREE char *name = sql_make("%T", table->schema, table->name);
-    AUTO_BUFFER names = {0};
+    AUTO_BUFFER names = {};
     for (size_t i = 0; i < count; i++)
         sql_put_element(&names, columns[i]);
     if (!crew_wait(apply->crew, error))
@@ -72,7 +72,7 @@ static void put_query(struct buffer *sql, const struct route *route,
     for (size_t i = 0; i < table->column_count; i++) {
         if (!table->columns[i].key)
             continue;
-        CLEANUP(arena_free) struct arena arena = {0};
+        CLEANUP(arena_free) struct arena arena = {};
         struct value key = handover->key[i];
         const char *type = route->columns[i].base_type;
         AUTO_FREE char *value =
@@ -90,7 +90,7 @@ static char *make_ticket(struct apply *apply, const struct handover *handover,
     const struct route *route = settle(apply, handover->table, error);
     if (route == NULL)
         return NULL;
-    struct buffer ticket = {0};
+    struct buffer ticket = {};
     buffer_put_text(&ticket, handover->change);
     put_query(&ticket, route, handover);
     return buffer_text(&ticket);
@@ -172,7 +172,7 @@ struct sweep {
 static bool open_cursor(struct sweep *sweep, const struct table *table, const struct share *share,
                         struct error *error) {
     const struct route *route = sweep->route;
-    AUTO_BUFFER query = {0};
+    AUTO_BUFFER query = {};
     sql_put(&query, "DECLARE sweep NO SCROLL CURSOR FOR SELECT tableoid, ctid");
     for (size_t i = 0; i < share->count; i++)
         sql_put(&query, ", %I", share->names[i]);

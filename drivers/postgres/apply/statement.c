@@ -48,7 +48,7 @@ static void put_value(struct draft *draft, size_t column, bool old) {
 
 /* With ANY, which costs a little for each row, the planner can only look rows up in the index. */
 static void put_match(struct draft *draft, size_t column, bool old) {
-    AUTO_BUFFER value = {0};
+    AUTO_BUFFER value = {};
     put_value_in(&value, draft, column, old);
     enum key_match of_set = draft->few && old ? MATCH_ANY : MATCH_EQUAL;
     route_put_match(&draft->sql, draft->route, column, buffer_text(&value),
@@ -272,7 +272,7 @@ static void put_sources(struct buffer *out, const struct draft *draft, enum stat
 
 /* Rewrites each $n as an element of the sandbox's one parameter. */
 static const char *confine(struct arena *arena, const struct draft *draft, const char *sql) {
-    AUTO_BUFFER inner = {0};
+    AUTO_BUFFER inner = {};
     struct sql_lexer lexer = {.at = sql};
     for (struct sql_token token; (token = sql_token_next(&lexer)).kind != SQL_END;) {
         if (!sql_token_is(token, "$"))
@@ -282,7 +282,7 @@ static const char *confine(struct arena *arena, const struct draft *draft, const
         sql = lexer.at;
     }
     buffer_put_text(&inner, sql);
-    AUTO_BUFFER outer = {0};
+    AUTO_BUFFER outer = {};
     sql_put(&outer, "SELECT FROM %s(%L, ARRAY[", draft->route->sandbox, buffer_text(&inner));
     for (size_t number = 1; number < draft->first_number + draft->count; number++)
         sql_put(&outer, "%s$%u%s::text", number > 1 ? ", " : "", number,
@@ -304,7 +304,7 @@ static struct statement *write_statement(struct arena *arena, struct draft *draf
         write_scan(draft);
     else
         write_update(draft, form == FORM_REKEY);
-    AUTO_BUFFER sources = {0};
+    AUTO_BUFFER sources = {};
     put_sources(&sources, draft, form);
     struct statement *statement = arena_zeroed(arena, 1, sizeof *statement);
     statement->sql = arena_printf(arena, "%s%s", buffer_text(&sources), buffer_text(&draft->sql));

@@ -91,7 +91,7 @@ bool values_put_tuples(struct buffer *out, const struct statement *statement,
 
 bool values_convert_lines(struct buffer *out, const struct parameter *parameters, size_t width,
                           struct scan lines) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct value *row = arena_zeroed(&arena, width, sizeof *row);
     open_tuples(out);
     while (scan_left(&lines) > 0)

@@ -78,7 +78,7 @@ void source_check_table(const struct source_table *item, const char *user, bool 
                         struct findings *findings) {
     const struct table *table = &item->table;
     AUTO_FREE char *name = memory_printf("%s.%s", table->schema, table->name);
-    AUTO_BUFFER remedy = {0};
+    AUTO_BUFFER remedy = {};
     if (!source_table_is_wanted(item)) {
         check_left_out(item, name, findings);
     } else if (!item->owned && !item->published) {
@@ -109,7 +109,7 @@ void source_check_table(const struct source_table *item, const char *user, bool 
 bool source_check_taken(const struct source_table *table, const char *user, struct error *error) {
     if (table->published || !source_table_is_wanted(table))
         return true;
-    CLEANUP(findings_free) struct findings findings = {0};
+    CLEANUP(findings_free) struct findings findings = {};
     source_check_table(table, user, true, &findings);
     const struct finding *problem = findings_problem(&findings);
     return problem == NULL ||

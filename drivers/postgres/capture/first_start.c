@@ -27,7 +27,7 @@ static bool check_target(struct connection *connection, const struct capture_job
 static bool check_both(struct connection *connection, const struct capture_job *job,
                        struct source_tables *tables, struct error *error) {
     bool loading = job->load.enabled;
-    CLEANUP(findings_free) struct findings findings = {0};
+    CLEANUP(findings_free) struct findings findings = {};
     if (!source_check(connection, job->source, tables, loading, &findings, error) ||
         !findings_pass(&findings, error))
         return false;
@@ -43,7 +43,7 @@ bool first_start(struct connection *connection, const struct capture_job *job,
     /* The file stands for an earlier attempt that was killed half-way. */
     if (access(job->state_path, F_OK) == 0 && !source_remove(job->source, error))
         return false;
-    AUTO_TABLES tables = {0};
+    AUTO_TABLES tables = {};
     if (!source_tables_list(connection, job->source, &tables, error) ||
         !check_both(connection, job, &tables, error) ||
         !source_state_write(job->state_path, state, error))
@@ -79,7 +79,7 @@ void first_start_undo(const struct capture_job *job) {
     struct error error;
     if (access(job->state_path, F_OK) != 0)
         return;
-    if (source_state_write(job->state_path, &(struct source_state){0}, &error) &&
+    if (source_state_write(job->state_path, &(struct source_state){}, &error) &&
         source_remove(job->source, &error))
         unlink(job->state_path);
     else

@@ -74,9 +74,9 @@ static bool malformed(struct error *error) {
 
 static const struct table *describe(struct pgoutput *parser, struct scan message,
                                     struct error *error) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     Oid oid = (Oid)scan_big(&message, 4);
-    struct table table = {0};
+    struct table table = {};
     table.schema = scan_string(&message);
     table.name = scan_string(&message);
     table.full_before = scan_byte(&message) == 'f';

@@ -208,7 +208,7 @@ static struct capture *open_capture(const struct capture_job *job, struct error 
     capture->point = point_new(job->outlet);
     capture->desk = desk_open_source(job->source, capture->point, answer, capture);
     outlet_on_wait(job->outlet, report_while_waiting, capture);
-    CLEANUP(source_state_free) struct source_state state = {0};
+    CLEANUP(source_state_free) struct source_state state = {};
     bool first = false;
     if (connect_source(capture, &state, &first, error))
         capture->loader = loader_open(&capture->job, capture->catalog, &state, error);
@@ -315,8 +315,7 @@ static bool run_capture(struct capture *capture, struct error *error) {
     if (stopped)
         finish(capture);
     else if (error_has_state(error, "42704"))
-        continuity_check_publication(capture->catalog, capture->job.source, 0, &(int64_t){0},
-                                     error);
+        continuity_check_publication(capture->catalog, capture->job.source, 0, &(int64_t){}, error);
     else
         oversize_explain(capture->catalog, error);
     return stopped;

@@ -42,7 +42,7 @@ bool source_publish(struct connection *connection, const struct endpoint *source
                     const struct source_table *const *tables, size_t count, struct error *error) {
     for (size_t done = 0; done < count;) {
         bool insert_only = is_insert_only(tables[done]), first = true;
-        AUTO_BUFFER sql = {0};
+        AUTO_BUFFER sql = {};
         sql_put(&sql, "SET LOCAL strait.busy = on; ALTER PUBLICATION %s%s ADD TABLE ",
                 owner_name(source).text, insert_only ? "_i" : "");
         size_t end = MIN(count, done + TABLES_PER_STATEMENT);

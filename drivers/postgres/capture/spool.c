@@ -66,7 +66,7 @@ bool spool_roll_back(struct spool *spool, uint32_t xid, struct error *error) {
 }
 
 bool spool_replay(struct spool *spool, spool_taker *take, void *context, struct error *error) {
-    AUTO_BUFFER message = {0};
+    AUTO_BUFFER message = {};
     uint32_t length = 0;
     for (uint64_t at = 0; at < scratch_size(spool->file); at += sizeof length + length) {
         if (!scratch_read(spool->file, at, &length, sizeof length, error) ||

@@ -77,7 +77,7 @@ static bool unpack(json_t *root, struct source_state *state) {
     for (size_t i = 0; i < json_array_size(loads); i++) {
         json_int_t oid;
         int reason, planned;
-        struct table table = {0};
+        struct table table = {};
         if (json_unpack(json_array_get(loads, i), "[I, i, b, s, s]", &oid, &reason, &planned,
                         &table.schema, &table.name) != 0)
             return false;
@@ -87,8 +87,8 @@ static bool unpack(json_t *root, struct source_state *state) {
 }
 
 bool source_state_read(const char *path, struct source_state *state, struct error *error) {
-    *state = (struct source_state){0};
-    AUTO_BUFFER text = {0};
+    *state = (struct source_state){};
+    AUTO_BUFFER text = {};
     if (!file_read(path, STATE_SIZE_LIMIT, &text, error))
         return error->code == ERROR_MISSING;
     json_auto_t *root = json_loads(buffer_text(&text), 0, NULL);
@@ -121,5 +121,5 @@ bool source_state_write(const char *path, const struct source_state *state, stru
 void source_state_free(struct source_state *state) {
     free(state->loads);
     json_decref(state->entries);
-    *state = (struct source_state){0};
+    *state = (struct source_state){};
 }

@@ -223,7 +223,7 @@ bool stream_report(struct stream *stream, bool ask, struct error *error) {
     if (!stream->started || (!ask && !stream->reply_wanted && now - stream->reported_at < interval))
         return true;
     crash_point("extract-before-acknowledge");
-    AUTO_BUFFER report = {0};
+    AUTO_BUFFER report = {};
     buffer_put_byte(&report, 'r');
     /* Written, flushed and applied: to the source they all mean "in the trail". */
     for (int i = 0; i < 3; i++)

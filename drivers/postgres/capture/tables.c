@@ -60,8 +60,8 @@ static bool examine_mapping(struct connection *connection, const struct endpoint
                             struct source_table *item, struct error *error) {
     if (!has_clauses(&source->selection, &item->table))
         return true;
-    CLEANUP(arena_free) struct arena arena = {0};
-    struct table table = {0};
+    CLEANUP(arena_free) struct arena arena = {};
+    struct table table = {};
     if (!source_table_describe(connection, &arena, item->oid, &table, error))
         return error->code == ERROR_MISSING;
     table.full_before |= !item->identified;
@@ -133,7 +133,7 @@ bool source_table_is_wanted(const struct source_table *table) {
 }
 
 static const char *list_oids(struct source_tables *tables, bool only_copied) {
-    AUTO_BUFFER list = {0};
+    AUTO_BUFFER list = {};
     for (size_t i = 0; i < tables->count; i++)
         if (source_table_is_wanted(&tables->items[i]) && (tables->items[i].copied || !only_copied))
             buffer_printf(&list, "%s%u", list.size > 0 ? "," : "", tables->items[i].oid);
@@ -196,7 +196,7 @@ static bool find_root(struct connection *connection, struct arena *arena, Oid oi
 bool source_table_complete(struct connection *connection, struct arena *arena, Oid oid,
                            const struct column_facts *columns, size_t count, struct table *table,
                            struct error *error) {
-    AUTO_BUFFER types = {0};
+    AUTO_BUFFER types = {};
     for (size_t i = 0; i < count; i++)
         buffer_printf(&types, "%s%u %d", i > 0 ? "," : "", columns[i].type, columns[i].modifier);
     AUTO_RESULT *rows = connection_query_often(

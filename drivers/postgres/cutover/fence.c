@@ -122,7 +122,7 @@ static void reach_free(struct reach *reach) {
 }
 
 static bool find_reach(const struct step *step, struct reach *reach, struct error *error) {
-    AUTO_TABLES tables = {0};
+    AUTO_TABLES tables = {};
     if (!source_tables_list(step->connection, step->endpoint, &tables, error))
         return false;
     bool first = true;
@@ -162,7 +162,7 @@ static bool sets_default(const struct reach *reach, int64_t flag) {
  * was not to be had, and then `error` names it. */
 static bool try_each(const struct step *step, PGresult *list, bool *passed, struct error *error) {
     AUTO_RESULT *statements = list;
-    struct error busy = {0};
+    struct error busy = {};
     if (statements == NULL || !connection_run(step->connection, error, BRIEF_LOCKS))
         return false;
     for (int row = 0; row < PQntuples(statements); row++) {
@@ -214,7 +214,7 @@ json_t *fence_build(const struct step *step, struct error *error) {
     struct connection *connection = step->connection;
     struct fence_name name = fence_name(step);
     AUTO_FREE char *sql = sql_make(definition, name.text, name.text, "%I");
-    AUTO_REACH reach = {0};
+    AUTO_REACH reach = {};
     int64_t flag;
     bool passed;
     if (!schema_begin(connection, error) || !schema_install(connection, name.text, sql, error) ||
@@ -290,14 +290,14 @@ static bool add_to_flag(const struct step *step, int64_t needed, int64_t added,
 }
 
 json_t *fence_raise(const struct step *step, struct error *error) {
-    AUTO_REACH reach = {0};
+    AUTO_REACH reach = {};
     if (!find_reach(step, &reach, error) ||
         !add_to_flag(step, FENCE_BUILT, FENCE_UP, &reach, error))
         return NULL;
     bool passed = true;
     for (int attempt = 0; passed && attempt < RAISE_ATTEMPTS; attempt++) {
         /* The tables are listed again, for any that a last transaction has made. */
-        AUTO_REACH now = {0};
+        AUTO_REACH now = {};
         if (!clear_writers(step, &reach, error) ||
             (reach.database && reach.may_alter &&
              !(end_other_sessions(step, error) && clear_writers(step, &reach, error))) ||

@@ -8,8 +8,8 @@ json_t *offer_make(const struct step *step, struct error *error) {
     struct table_rule rule = {.source = {request_member(step->arguments, "schema"),
                                          request_member(step->arguments, "table")}};
     struct selection asked = {.rules = &rule, .rule_count = 1};
-    AUTO_TABLES tables = {0};
-    CLEANUP(findings_free) struct findings findings = {0};
+    AUTO_TABLES tables = {};
+    CLEANUP(findings_free) struct findings findings = {};
     if (!source_tables_list(step->connection, step->endpoint, &tables, error))
         return NULL;
     for (struct source_table *item = tables.items; item < tables.items + tables.count; item++) {
@@ -25,7 +25,7 @@ json_t *offer_make(const struct step *step, struct error *error) {
 }
 
 json_t *offer_accept(const struct step *step, struct error *error) {
-    CLEANUP(findings_free) struct findings findings = {0};
+    CLEANUP(findings_free) struct findings findings = {};
     findings_decode(&findings, "source", json_object_get(step->arguments, "warnings"));
     if (!target_check(step->endpoint, request_member(step->arguments, "manifest"), &findings,
                       error) ||

@@ -30,7 +30,7 @@ static bool list_table(const struct step *step, const struct source_table *item,
 }
 
 json_t *unlogged_list(const struct step *step, struct error *error) {
-    AUTO_TABLES all = {0};
+    AUTO_TABLES all = {};
     json_auto_t *tables = json_array(), *notes = json_array();
     if (!source_tables_list(step->connection, step->endpoint, &all, error))
         return NULL;
@@ -44,7 +44,7 @@ json_t *unlogged_list(const struct step *step, struct error *error) {
 /* Each name has a comma before it. */
 static char *column_list(const json_t *table) {
     const json_t *columns = json_object_get(table, "columns");
-    struct buffer list = {0};
+    struct buffer list = {};
     for (size_t i = 0; i < json_array_size(columns); i++)
         sql_put(&list, ", %I", json_string_value(json_array_get(columns, i)));
     return buffer_text(&list);
@@ -93,7 +93,7 @@ json_t *unlogged_read(const struct step *step, struct error *error) {
         "SET enable_seqscan = off; SET max_parallel_workers_per_gather = 0;"
         "COPY (SELECT ctid%s FROM ONLY %T WHERE ctid > %L) TO STDOUT",
         columns, table.schema, table.name, request_member(step->arguments, "after"));
-    struct piece piece = {0};
+    struct piece piece = {};
     bool read = connection_copy_out(step->connection, sql, take_row, &piece, error) || piece.full;
     json_t *reply = read ? json_pack("{s:s, s:I, s:s, s:b}", STEP_DATA, buffer_text(&piece.rows),
                                      "count", piece.count, "after", piece.last, "more", piece.full)
@@ -108,7 +108,7 @@ static unsigned digit_value(char digit) {
 
 json_t *unlogged_write(const struct step *step, struct error *error) {
     struct table table = step_table(step->arguments);
-    AUTO_BUFFER rows = {0};
+    AUTO_BUFFER rows = {};
     for (const char *at = request_member(step->arguments, STEP_DATA);
          at[0] != '\0' && at[1] != '\0'; at += 2)
         buffer_put_byte(&rows, (uint8_t)(digit_value(at[0]) << 4 | digit_value(at[1])));

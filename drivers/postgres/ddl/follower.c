@@ -1,15 +1,22 @@
 #include "drivers/postgres/ddl/follower.h"
 
 #include "dataplane/flow/clauses.h"
-#include "drivers/bounds_sql.h"
-#include "drivers/guard_sql.h"
-#include "drivers/handover_sql.h"
 #include "drivers/postgres/identity.h"
 #include "drivers/postgres/peers/versions.h"
 #include "drivers/postgres/sql.h"
-#include "drivers/triggers_sql.h"
 
 #include <ctype.h>
+
+static const char triggers_sql[] = {
+#embed "bounds.sql" suffix(, )
+#embed "triggers.sql" suffix(, )
+    0};
+static const char handover_sql[] = {
+#embed "handover.sql" suffix(, )
+    0};
+static const char guard_sql[] = {
+#embed "guard.sql" suffix(, )
+    0};
 
 /* Lets a follower that does not own strait.events have it published. */
 static const char enrolment[] =
@@ -42,7 +49,7 @@ static const char removal[] =
     " END $$";
 
 static void put_regexp(struct buffer *out, const char *pattern) {
-    AUTO_BUFFER regexp = {0};
+    AUTO_BUFFER regexp = {};
     for (; *pattern != '\0'; pattern++) {
         if (*pattern == '*' || *pattern == '?') {
             buffer_put_text(&regexp, *pattern == '*' ? ".*" : ".");
@@ -63,9 +70,9 @@ static void put_pattern(struct buffer *out, const struct table_pattern *pattern)
 
 static char *enrol_sql(const struct endpoint *source) {
     const struct selection *selection = &source->selection;
-    AUTO_BUFFER included = {0};
-    AUTO_BUFFER excluded = {0};
-    AUTO_BUFFER filtered = {0};
+    AUTO_BUFFER included = {};
+    AUTO_BUFFER excluded = {};
+    AUTO_BUFFER filtered = {};
     for (size_t i = 0; i < selection->rule_count; i++) {
         const struct table_rule *rule = &selection->rules[i];
         put_pattern(&included, &rule->source);
@@ -108,7 +115,7 @@ bool follower_update(struct connection *connection, const struct endpoint *sourc
             PQuser(connection->pg));
         return true;
     }
-    AUTO_FREE char *definition = memory_printf("%s%s", enrolment, BOUNDS_SQL TRIGGERS_SQL);
+    AUTO_FREE char *definition = memory_printf("%s%s", enrolment, triggers_sql);
     AUTO_FREE char *enrol = enrol_sql(source);
     return (schema_begin(connection, error) && identity_install(connection, error) &&
             schema_install(connection, "followers", definition, error) &&
@@ -172,11 +179,11 @@ bool follower_script(struct connection *connection, struct buffer *script, struc
     AUTO_RESULT *guard = connection_query(
         connection, error, "SELECT FROM pg_event_trigger WHERE evtname = 'strait_guard'");
     const char *user = PQuser(connection->pg);
+    AUTO_FREE char *format = schema_format_sql();
     buffer_put_text(script, "-- The rest lets Strait follow DDL.\n" BEGIN_SCRIPT);
     if (PQntuples(guard) == 0)
-        sql_put(script, "%s%s;\n%s;\n%s;\n%s%s%s%s", HANDOVER_SQL, schema_creation, schema_format,
-                identity_definition, enrolment, BOUNDS_SQL TRIGGERS_SQL, versions_definition,
-                GUARD_SQL);
+        sql_put(script, "%s%s;\n%s;\n%s;\n%s%s%s%s", handover_sql, schema_creation, format,
+                identity_definition, enrolment, triggers_sql, versions_definition, guard_sql);
     sql_put(script, grants, user, user, user, user);
     AUTO_FREE char *body = sql_make(opening, user);
     buffer_put_text(script, BEGIN_SCRIPT);

@@ -57,7 +57,7 @@ bool guise_run(struct connection *connection, const char *statement, const char 
         *take_back++ = '\0';
 
     AUTO_FREE char *runner = memory_printf("strait.run_%d", PQbackendPID(connection->pg));
-    AUTO_BUFFER create = {0};
+    AUTO_BUFFER create = {};
     sql_put(&create, runner_sql, runner, runner);
     if (role[0] != '\0')
         sql_put(&create, "ALTER FUNCTION %s OWNER TO %I; %s", runner, role, lend);

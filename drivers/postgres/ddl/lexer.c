@@ -149,7 +149,7 @@ static bool defines(struct sql_lexer lexer, const char *end) {
 
 bool sql_next_statement(struct sql_lexer *lexer, struct sql_span *statement) {
     struct sql_lexer start = *lexer;
-    struct sql_token token, previous = {0};
+    struct sql_token token, previous = {};
     while (sql_token_is(token = sql_token_next(lexer), ";"))
         start = *lexer;
     if (token.kind == SQL_END)

@@ -21,9 +21,9 @@ static bool introduces_table(struct sql_token token) {
 }
 
 char *rewrite_table(const char *statement, const struct table *from, const struct table *to) {
-    struct buffer out = {0};
+    struct buffer out = {};
     struct sql_lexer lexer = {.at = statement};
-    struct sql_token previous = {0};
+    struct sql_token previous = {};
     const char *copied = statement;
     for (struct sql_token token; (token = sql_token_next(&lexer)).kind != SQL_END;
          previous = token) {

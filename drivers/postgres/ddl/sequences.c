@@ -97,7 +97,7 @@ bool sequences_read(struct sequence_watch *watch, struct connection *connection,
     if (rows == NULL)
         return !error_is_retryable(error);
     json_auto_t *values = json_object();
-    AUTO_BUFFER resting = {0};
+    AUTO_BUFFER resting = {};
     for (int row = 0, place = 0; row < PQntuples(rows); row++)
         if (sequence_is_followed(source, rows, row))
             note_sequence(values, &resting, rows, row,

@@ -72,7 +72,7 @@ bool dump_parse(struct scan scan, struct dump *dump, struct error *error) {
     skip_texts(&archive, 3);    /* database, and both versions */
 
     for (int64_t left = read_integer(&archive); left > 0 && !archive.scan.failed; left--) {
-        struct dump_entry entry = {0};
+        struct dump_entry entry = {};
         read_entry(&archive, &entry);
         ARRAY_PUSH(dump->entries, dump->count) = entry;
     }
@@ -82,5 +82,5 @@ bool dump_parse(struct scan scan, struct dump *dump, struct error *error) {
 void dump_free(struct dump *dump) {
     free(dump->entries);
     arena_free(&dump->arena);
-    *dump = (struct dump){0};
+    *dump = (struct dump){};
 }

@@ -21,7 +21,7 @@ bool berth_is_filled(struct connection *connection, const struct table *table, b
 }
 
 static char *column_list(const struct table *table) {
-    struct buffer list = {0};
+    struct buffer list = {};
     for (size_t i = 0; i < table->column_count; i++)
         sql_put(&list, i > 0 ? ", %I" : "%I", table->columns[i].name);
     return buffer_text(&list);
@@ -30,7 +30,7 @@ static char *column_list(const struct table *table) {
 bool berth_prepare(struct connection *connection, const struct load *load,
                    const struct route *route, const struct table *table, struct error *error) {
     AUTO_FREE char *columns = column_list(table);
-    AUTO_BUFFER sql = {0};
+    AUTO_BUFFER sql = {};
     sql_put(&sql, "DELETE FROM strait.held WHERE load = %u;", (size_t)load->number);
     if (load->staged)
         sql_put(&sql, "DROP TABLE IF EXISTS %s; CREATE TABLE %s AS SELECT %s FROM %s WITH NO DATA",

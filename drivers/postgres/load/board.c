@@ -11,7 +11,7 @@ void board_open(struct board *board, const struct capture_job *job, struct sourc
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .changed = PTHREAD_COND_INITIALIZER,
                             .state = *state};
-    *state = (struct source_state){0};
+    *state = (struct source_state){};
 }
 
 void board_close(struct board *board) {

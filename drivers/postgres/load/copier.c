@@ -82,7 +82,7 @@ static bool take_row(void *context, const char *row, size_t size, struct error *
 
 static bool copy_range(struct copier *copier, int64_t range, struct error *error) {
     const struct share *share = copier->share;
-    AUTO_BUFFER sql = {0};
+    AUTO_BUFFER sql = {};
     sql_put(&sql, "COPY (SELECT ");
     for (size_t i = 0; i < share->table.column_count; i++)
         sql_put(&sql, i > 0 ? ", %I" : "%I", share->table.columns[i].name);
@@ -234,7 +234,7 @@ static bool post_note(struct copier *copier, const struct pending_load *load, en
 }
 
 static bool lead(struct copier *copier, const struct pending_load *load, struct error *error) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct connection *connection = copier->connection;
     struct table table = {.schema = load->schema, .name = load->name};
     crash_point("load-before-copy");

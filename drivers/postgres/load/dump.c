@@ -39,7 +39,7 @@ static char *session_name(struct arena *arena, PGconn *pg) {
 /* pg_dump holds a lock on every table, and has no timeout for its waits on views. So a wait is
  * cancelled from here, with the state of a lock timeout. */
 static bool check_not_waiting(struct connection *connection, struct error *error) {
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     AUTO_FREE char *sql = sql_make(
         "SELECT pg_stat_clear_snapshot();"
         "SELECT (pg_blocking_pids(pid))[1] AS holder, pg_cancel_backend(pid) FROM pg_stat_activity"
@@ -93,7 +93,7 @@ static bool run_program(struct connection *connection, char *const *arguments,
     if (status == 0)
         return read_back(out, output, error);
 
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     if (!read_back(complaints, &text, error) || !connection_run(connection, error, "SELECT"))
         return false;
     /* It was killed, or met a table that was being altered or dropped. */
@@ -109,7 +109,7 @@ static bool run_program(struct connection *connection, char *const *arguments,
 }
 
 bool dump_check_program(struct connection *connection, const char *program, struct error *error) {
-    AUTO_BUFFER output = {0};
+    AUTO_BUFFER output = {};
     if (!run_program(connection, (char *[]){(char *)program, "--version", NULL}, environ, &output,
                      error))
         return false;
@@ -138,7 +138,7 @@ static void put_setting(struct buffer *out, const char *keyword, const char *val
 
 /* Secrets stay out of the argument list: the password goes in the environment. */
 static const char *database_argument(struct arena *arena, PGconn *pg) {
-    AUTO_BUFFER text = {0};
+    AUTO_BUFFER text = {};
     PQconninfoOption *options = PQconninfo(pg);
     for (const PQconninfoOption *option = options; option->keyword != NULL; option++)
         if (option->val != NULL && option->val[0] != '\0' && option->dispchar[0] != '*' &&
@@ -162,7 +162,7 @@ bool dump_take(struct connection *connection, const char *program, const char *s
         "   AND NOT (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))");
     if (closed == NULL)
         return false;
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     const char *fixed[] = {
         program,
         "--schema-only",
@@ -187,7 +187,7 @@ bool dump_take(struct connection *connection, const char *program, const char *s
             add_word(&environment, *setting);
     add_word(&environment, NULL);
 
-    AUTO_BUFFER archive = {0};
+    AUTO_BUFFER archive = {};
     for (int attempt = 1;
          !run_program(connection, arguments.items, environment.items, &archive, error); attempt++) {
         if (!error_has_state(error, "55P03"))

@@ -36,5 +36,5 @@ bool dump_check_program(struct connection *connection, const char *program, stru
 bool dump_take(struct connection *connection, const char *program, const char *snapshot,
                struct dump *dump, struct error *error);
 /* Reads an archive's table of contents. */
-bool dump_parse(struct scan archive, struct dump *dump, struct error *error);
+bool dump_parse(struct scan scan, struct dump *dump, struct error *error);
 void dump_free(struct dump *dump);

@@ -64,7 +64,7 @@ static bool split_index(const char *sql, struct split *split) {
 }
 
 static bool build(struct connection *connection, const PGresult *step, struct error *error) {
-    CLEANUP(split_free) struct split split = {0};
+    CLEANUP(split_free) struct split split = {};
     const char *sql = result_text(step, 0, "sql");
     return (split_index(sql, &split) || split_constraint(sql, &split)) &&
            connection_run(connection, error, buffer_text(&split.index)) &&

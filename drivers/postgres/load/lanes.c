@@ -55,7 +55,7 @@ static void free_work(struct work *work) {
 }
 
 static bool copy_rows(struct connection *connection, const struct work *work, struct error *error) {
-    AUTO_BUFFER tuples = {0};
+    AUTO_BUFFER tuples = {};
     bool binary = work->columns != NULL &&
                   values_convert_lines(&tuples, work->columns, work->table->column_count,
                                        scan_over(work->rows.data, work->rows.size));

@@ -29,7 +29,7 @@ void parcel_release(struct parcel **parcel) {
 
 void parcel_add(struct parcel *parcel, struct record record) {
     struct arena *arena = &parcel->arena;
-    AUTO_BUFFER table = {0};
+    AUTO_BUFFER table = {};
     if (record.table != NULL)
         table_encode(&table, record.table);
     record = record_copy(arena, &record);

@@ -81,9 +81,9 @@ void roster_free(struct roster *roster) {
 }
 
 static char *definition_of(const struct table *table) {
-    AUTO_BUFFER encoded = {0};
+    AUTO_BUFFER encoded = {};
     table_encode(&encoded, table);
-    struct buffer text = {0};
+    struct buffer text = {};
     buffer_put_text(&text, "\\x");
     buffer_put_hexadecimal(&text, encoded.data, encoded.size);
     return buffer_text(&text);

@@ -239,7 +239,7 @@ static char *creation_sql(const struct graph *graph, const struct node *node) {
 
 void steps_add_statement(struct parcel *parcel, const char *label, const char *sql) {
     struct dump_entry entry = {.kind = label, .schema = "", .name = ""};
-    add_step(parcel, &(struct graph){0}, &(struct node){.entry = &entry}, sql, false);
+    add_step(parcel, &(struct graph){}, &(struct node){.entry = &entry}, sql, false);
 }
 
 void steps_add(struct parcel *parcel, const struct dump *dump, const struct map *loaded,

@@ -109,7 +109,7 @@ static bool survey_table(struct board *board, struct connection *connection,
         log_failure(LOG_LEVEL_WARNING, EVENT_SOURCE, &problem);
         return true;
     }
-    CLEANUP(findings_free) struct findings findings = {0};
+    CLEANUP(findings_free) struct findings findings = {};
     source_check_table(table, PQuser(connection->pg), true, &findings);
     if (fresh)
         findings_log(&findings, EVENT_SOURCE);
@@ -148,7 +148,7 @@ static void check_revision(struct board *board, const struct source_tables *tabl
 
 static bool survey_tables(struct board *board, struct connection *connection, struct look *look,
                           struct error *error) {
-    AUTO_TABLES tables = {0};
+    AUTO_TABLES tables = {};
     if (!source_tables_list(connection, board->job->source, &tables, error))
         return false;
     check_revision(board, &tables, look);
@@ -228,7 +228,7 @@ static bool check_unread(struct board *board, const struct source_table *table,
 
 bool survey_reload(struct board *board, struct connection *connection,
                    const struct table_pattern *pattern, json_t *names, struct error *error) {
-    AUTO_TABLES tables = {0};
+    AUTO_TABLES tables = {};
     if (!source_tables_list(connection, board->job->source, &tables, error))
         return false;
     struct selection asked = {.rules = &(struct table_rule){.source = *pattern}, .rule_count = 1};
@@ -254,7 +254,7 @@ bool survey_reload(struct board *board, struct connection *connection,
 bool survey_publish(struct board *board, struct connection *connection, Oid oid,
                     struct error *error) {
     const struct endpoint *source = board->job->source;
-    AUTO_TABLES tables = {0};
+    AUTO_TABLES tables = {};
     if (!source_tables_find(connection, source, oid, &tables, error))
         return false;
     const struct source_table *table = tables.items;
@@ -267,7 +267,7 @@ bool survey_publish(struct board *board, struct connection *connection, Oid oid,
 }
 
 static bool measure(struct board *board, struct connection *connection, struct error *error) {
-    AUTO_BUFFER oids = {0};
+    AUTO_BUFFER oids = {};
     pthread_mutex_lock(&board->lock);
     for (size_t i = 0; i < board->state.load_count; i++)
         if (board->state.loads[i].bytes == 0)
@@ -332,7 +332,7 @@ static bool find_given_identities(struct connection *connection, const struct ma
  * the target has it already. */
 static void plan_tables(struct board *board, const struct source_tables *tables,
                         struct parcel *plan, struct map *created) {
-    struct map listed = {0};
+    struct map listed = {};
     for (size_t i = 0; i < tables->count; i++)
         map_put(&listed, &tables->items[i].oid, sizeof(Oid), &tables->items[i]);
     pthread_mutex_lock(&board->lock);
@@ -365,20 +365,20 @@ bool survey_plan(struct board *board, struct connection *connection, struct parc
     if (!needed)
         return true;
 
-    AUTO_TABLES tables = {0};
+    AUTO_TABLES tables = {};
     AUTO_RESULT *snapshot = connection_query(
         connection, error, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()");
     if (snapshot == NULL || !source_tables_list(connection, job->source, &tables, error))
         return false;
-    CLEANUP(map_free) struct map created = {0};
+    CLEANUP(map_free) struct map created = {};
     *plan = parcel_new(PARCEL_PLAN);
     plan_tables(board, &tables, *plan, &created);
-    CLEANUP(dump_free) struct dump dump = {0};
+    CLEANUP(dump_free) struct dump dump = {};
     if (copies_schema(job) && (whole || created.count > 0) &&
         !(find_given_identities(connection, &created, error) &&
           dump_take(connection, job->load.dump_program, PQgetvalue(snapshot, 0, 0), &dump, error)))
         return false;
-    CLEANUP(map_free) struct map published = {0};
+    CLEANUP(map_free) struct map published = {};
     for (size_t i = 0; !whole && i < tables.count; i++)
         if (tables.items[i].published)
             map_put(&published, &tables.items[i].oid, sizeof(Oid), &tables.items[i]);

@@ -2,8 +2,6 @@
 
 #include "dataplane/base/clock.h"
 #include "dataplane/trail/note.h"
-#include "drivers/contest_sql.h"
-#include "drivers/corrections_sql.h"
 #include "drivers/postgres/peers/watch.h"
 #include "drivers/postgres/sql.h"
 
@@ -19,10 +17,15 @@ struct entrant {
 static const char *const stamp_tokens[] = {"relation", "key",      "stamp",
                                            "node",     "previous", "correction"};
 
+static const char contest_definition[] = {
+#embed "contest.sql" suffix(, )
+#embed "corrections.sql" suffix(, )
+    0};
+
 bool contest_install(struct connection *connection, struct error *error) {
     AUTO_FREE char *sql =
         memory_printf("SET LOCAL strait.busy = on; DISCARD TEMP; %s SET LOCAL strait.busy = ''",
-                      CONTEST_SQL CORRECTIONS_SQL);
+                      contest_definition);
     return connection_run(connection, error, sql) ||
            error_wrap(error, "cannot create the temporary tables for LATESTWINS");
 }
@@ -137,8 +140,8 @@ static const struct entrant *enter(struct contest *contest, const struct route *
             strcmp(entrant->table->schema, table->schema) == 0)
             contest_decide(contest);
     }
-    AUTO_BUFFER names = {0};
-    AUTO_BUFFER types = {0};
+    AUTO_BUFFER names = {};
+    AUTO_BUFFER types = {};
     for (size_t i = 0; i < table->column_count; i++) {
         sql_put(&names, i > 0 ? ", %L" : "%L", table->columns[i].name);
         sql_put(&types, i > 0 ? ", %L" : "%L", route->columns[i].base_type);
@@ -181,11 +184,11 @@ void contest_add_rows(struct contest *contest, const struct route *route, struct
     if (count == 0)
         return;
     size_t width = route->table->column_count;
-    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {};
     struct net_change *changes = arena_take(&arena, count * sizeof *changes);
     for (size_t i = 0; i < count; i++)
         changes[i] = take_earliest(&arena, &net, width);
-    AUTO_BUFFER sql = {0};
+    AUTO_BUFFER sql = {};
     sql_put(&sql,
             "INSERT INTO pg_temp.arrivals (relation, gone, operation, image)"
             " SELECT %s, operation = 'DELETE', operation, image"

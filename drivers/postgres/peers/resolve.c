@@ -187,8 +187,8 @@ static void put_delete(struct plan *plan) {
 }
 
 static void put_insert(struct plan *plan) {
-    AUTO_BUFFER names = {0};
-    AUTO_BUFFER values = {0};
+    AUTO_BUFFER names = {};
+    AUTO_BUFFER values = {};
     EACH_COLUMN (column, plan) {
         if (!plan->route->columns[column].written)
             continue;

@@ -1,13 +1,14 @@
 #include "drivers/postgres/peers/versions.h"
 
 #include "dataplane/trail/note.h"
-#include "drivers/lineage_sql.h"
 #include "drivers/postgres/sql.h"
-#include "drivers/strides_sql.h"
-#include "drivers/versions_sql.h"
-#include "drivers/watch_sql.h"
 
-const char versions_definition[] = VERSIONS_SQL STRIDES_SQL LINEAGE_SQL WATCH_SQL;
+const char versions_definition[] = {
+#embed "versions.sql" suffix(, )
+#embed "strides.sql" suffix(, )
+#embed "lineage.sql" suffix(, )
+#embed "watch.sql" suffix(, )
+    0};
 
 bool versions_join(struct connection *connection, const struct endpoint *endpoint,
                    struct error *error) {

@@ -21,7 +21,7 @@ void outcome_free(struct outcome *outcome) {
     drop_differences(outcome, 0);
     free(outcome->differences);
     free(outcome->fault);
-    *outcome = (struct outcome){0};
+    *outcome = (struct outcome){};
 }
 
 json_t *outcome_ranges(const struct outcome *outcome) {
@@ -77,7 +77,7 @@ static struct outcome contrast(json_t *const replies[SIDE_COUNT], size_t place, 
 
     size_t count = json_array_size(sums[SIDE_TARGET]);
     AUTO_FREE int64_t *ranges = memory_zeroed(count, sizeof *ranges);
-    CLEANUP(map_free) struct map unmatched = {0};
+    CLEANUP(map_free) struct map unmatched = {};
     for (size_t i = 0; i < count; i++) {
         json_t *sum = json_array_get(sums[SIDE_TARGET], i);
         ranges[i] = number_at(sum, SUM_RANGE);
@@ -100,11 +100,11 @@ static struct outcome contrast(json_t *const replies[SIDE_COUNT], size_t place, 
 
 /* Takes over `common`. */
 static bool ask_sums(struct sides *sides, json_t *pairs, json_t *common, int bits,
-                     struct outcome *outcomes, struct error *error) {
+                     struct outcome *outcomes, size_t count, struct error *error) {
     json_t *details[SIDE_COUNT], *replies[SIDE_COUNT];
     for (enum side side = 0; side < SIDE_COUNT; side++) {
         json_t *shapes = json_array();
-        for (size_t i = 0; i < json_array_size(pairs); i++)
+        for (size_t i = 0; i < count; i++)
             json_array_append(shapes, json_object_get(json_array_get(pairs, i), side_names[side]));
         details[side] = json_pack("{s:o,s:i}", "shapes", shapes, "bits", bits);
         json_object_update(details[side], common);
@@ -112,7 +112,7 @@ static bool ask_sums(struct sides *sides, json_t *pairs, json_t *common, int bit
     json_decref(common);
     if (!sides_ask_both(sides, "sums", details, replies, error))
         return false;
-    for (size_t i = 0; i < json_array_size(pairs); i++)
+    for (size_t i = 0; i < count; i++)
         outcomes[i] = contrast(replies, i, bits);
     json_decref(replies[SIDE_SOURCE]);
     json_decref(replies[SIDE_TARGET]);
@@ -121,7 +121,7 @@ static bool ask_sums(struct sides *sides, json_t *pairs, json_t *common, int bit
 
 bool narrow_start(struct sides *sides, json_t *pairs, struct outcome *outcomes,
                   struct error *error) {
-    return ask_sums(sides, pairs, json_object(), 0, outcomes, error);
+    return ask_sums(sides, pairs, json_object(), 0, outcomes, json_array_size(pairs), error);
 }
 
 static int64_t rows_of(const struct difference *difference) {
@@ -156,8 +156,8 @@ bool narrow_to_keys(struct sides *sides, json_t *pair, struct outcome *outcome,
                     struct error *error) {
     json_auto_t *pairs = json_pack("[O]", pair);
     do {
-        struct outcome finer = {0};
-        if (!ask_sums(sides, pairs, outcome_ranges(outcome), next_bits(outcome), &finer, error))
+        struct outcome finer = {};
+        if (!ask_sums(sides, pairs, outcome_ranges(outcome), next_bits(outcome), &finer, 1, error))
             return false;
         finer.rows = outcome->rows;
         finer.sampled = outcome->sampled;

@@ -55,7 +55,7 @@ static json_t *read_columns(const PGresult *rows, int row) {
 
 json_t *pairs_offer(struct connection *connection, const struct endpoint *source,
                     struct error *error) {
-    AUTO_TABLES tables = {0};
+    AUTO_TABLES tables = {};
     if (!source_tables_list(connection, source, &tables, error))
         return NULL;
     AUTO_RESULT *rows = connection_query(connection, error, offer_sql, source_tables_oids(&tables));

@@ -66,7 +66,7 @@ static void put_range(struct buffer *sql, struct phrases *phrases, json_int_t bi
 }
 
 static void put_list(struct buffer *sql, const json_t *items) {
-    AUTO_BUFFER list = {0};
+    AUTO_BUFFER list = {};
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
         struct number_text number = number_text(json_integer_value(item));
@@ -103,11 +103,11 @@ static void put_union(struct buffer *sql, struct phrases *phrases, const char *o
 
 static PGresult *select_sums(struct connection *connection, const json_t *shape,
                              const json_t *request, struct error *error) {
-    CLEANUP(phrases_free) struct phrases phrases = {0};
+    CLEANUP(phrases_free) struct phrases phrases = {};
     if (!phrase(connection, shape, &phrases, error))
         return NULL;
     json_int_t bits = request_number(request, "bits");
-    AUTO_BUFFER outputs = {0};
+    AUTO_BUFFER outputs = {};
     put_hash(&outputs, &phrases, &phrases.row);
     sql_put(&outputs, " AS hash");
     if (bits > 0) {
@@ -115,7 +115,7 @@ static PGresult *select_sums(struct connection *connection, const json_t *shape,
         put_range(&outputs, &phrases, bits);
         sql_put(&outputs, " AS range");
     }
-    AUTO_BUFFER sql = {0};
+    AUTO_BUFFER sql = {};
     sql_put(&sql, "SELECT %s, count(*), sum(hash)", bits > 0 ? "range" : "0");
     if (bits == PLACE_BITS) {
         AUTO_FREE char *first =
@@ -136,7 +136,7 @@ static PGresult *select_sums(struct connection *connection, const json_t *shape,
 static PGresult *select_moved(struct connection *connection, const json_t *shape,
                               struct error *error) {
     const json_t *relations = json_object_get(shape, "relations");
-    AUTO_BUFFER sql = {0};
+    AUTO_BUFFER sql = {};
     sql_put(&sql, "ROLLBACK TO " POINT_SAVEPOINT
                   "; SELECT FROM pg_class WHERE relkind = 'r'"
                   " AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)"
@@ -207,14 +207,14 @@ static bool take_row(void *context, const char *row, size_t size, struct error *
 
 json_t *queries_read(struct connection *connection, json_t *request, struct error *error) {
     const json_t *shape = json_object_get(request, "shape");
-    CLEANUP(phrases_free) struct phrases phrases = {0};
+    CLEANUP(phrases_free) struct phrases phrases = {};
     if (!phrase(connection, shape, &phrases, error))
         return NULL;
-    AUTO_BUFFER sql = {0};
+    AUTO_BUFFER sql = {};
     sql_put(&sql, "COPY (");
     put_union(&sql, &phrases, buffer_text(&phrases.names), shape, request);
     sql_put(&sql, ") TO STDOUT");
-    struct reading reading = {0};
+    struct reading reading = {};
     bool read = connection_copy_out(connection, buffer_text(&sql), take_row, &reading, error);
     AUTO_BUFFER text = reading.hexadecimal;
     AUTO_RESULT *moved = read ? select_moved(connection, shape, error) : NULL;
@@ -229,11 +229,11 @@ json_t *queries_read(struct connection *connection, json_t *request, struct erro
 json_t *queries_patch(struct connection *connection, json_t *request, struct error *error) {
     const json_t *shape = json_object_get(request, "shape");
     const json_t *relation = json_array_get(json_object_get(shape, "relations"), 0);
-    CLEANUP(phrases_free) struct phrases phrases = {0};
+    CLEANUP(phrases_free) struct phrases phrases = {};
     if (!phrase(connection, shape, &phrases, error) ||
         !connection_set_encoding(connection, request_member(request, "encoding"), error))
         return NULL;
-    AUTO_BUFFER delete = {0};
+    AUTO_BUFFER delete = {};
     sql_put(&delete, "DELETE");
     put_rows(&delete, &phrases, relation, request);
     AUTO_FREE char *copy =

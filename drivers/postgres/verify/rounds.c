@@ -60,7 +60,7 @@ static struct trial *find_trial(struct docket *docket, const json_t *pair) {
             return &docket->trials[i];
     if (docket->closed || !is_asked_for(docket->job, pair))
         return NULL;
-    ARRAY_PUSH(docket->trials, docket->count) = (struct trial){0};
+    ARRAY_PUSH(docket->trials, docket->count) = (struct trial){};
     return &docket->trials[docket->count - 1];
 }
 

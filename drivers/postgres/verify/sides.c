@@ -81,7 +81,7 @@ static void *ask_target(void *context) {
 bool sides_ask_both(struct sides *sides, const char *step, json_t *details[SIDE_COUNT],
                     json_t *replies[SIDE_COUNT], struct error *error) {
     /* Writing JSON marks it, so the threads must share none. */
-    struct errand errand = {sides, step, json_deep_copy(details[SIDE_TARGET]), NULL, {0}};
+    struct errand errand = {sides, step, json_deep_copy(details[SIDE_TARGET]), NULL, {}};
     json_decref(details[SIDE_TARGET]);
     pthread_t thread = thread_start(ask_target, &errand);
     json_auto_t *ours = sides_ask(sides, SIDE_SOURCE, step, details[SIDE_SOURCE], error);
