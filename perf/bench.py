@@ -37,6 +37,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.add_argument(f"--{flag}", type=some_of(choices), help=", ".join(choices))
     parser.add_argument("--runs", type=int, default=3, help="take the median of so many (3)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size (1)")
+    parser.add_argument("--profile", action="store_true",
+                        help="sample one more run of replicate with perf, as root")
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
     parser.add_argument("--output", type=Path, default=ROOT / "build/bench",
                         help="the folder for results.md, results.json and chart.svg (build/bench)")
@@ -62,6 +64,14 @@ def measure_row(workload: Workload, entries: list[Entry], runs: int, scale: floa
     return report.summarize(workload, scale, entries, taken)
 
 
+def profile_row(workload: Workload, scale: float) -> report.Report:
+    """A run of its own, since sampling slows what it samples."""
+    say(f"{workload.title}: profile")
+    profile: report.Report = {}
+    run_once(workload, [STRAIT_LINKS["replicate"]], scale, profile)
+    return profile
+
+
 def main() -> int:
     arguments = parse_arguments()
     entries = [entry for name in arguments.peers for entry in PEERS[name]()]
@@ -74,6 +84,8 @@ def main() -> int:
         able = [entry for entry in entries if entry.can_do(workload)]
         try:
             whole["rows"].append(measure_row(workload, able, arguments.runs, arguments.scale))
+            if arguments.profile and workload.kind != "lag":
+                whole["rows"][-1]["profile"] = profile_row(workload, arguments.scale)
         except (CommandError, TimeoutError, psycopg.Error) as error:
             say(f"{workload.title} failed: {error}")
             whole["failed"].append(workload.name)

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Callable, Optional
+from typing import Any, Callable, Optional
 
 from psycopg import sql
 
@@ -44,6 +44,7 @@ class Contender:
         self.source, self.target, self.folder = source, target, folder
         self.round_trip = round_trip
         self.cleanup = ExitStack()
+        self.profile: Optional[dict[str, Any]] = None  # if set, its timed work fills it
 
     def distant(self, database: Database) -> Database:
         """The database as it is reached across the path between source and target."""

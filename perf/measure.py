@@ -2,12 +2,13 @@
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Iterator
+from typing import Any, Iterator, Optional
 
 from perf import probe
 from perf.contenders import PATIENCE, Contender, Entry, Halves, publish
+from perf.profile import sampled
 from perf.workloads import Workload, scaled
 from tests.rig import pgbench
 from tests.rig.compare import row_differences
@@ -33,13 +34,14 @@ def metered(contender: Contender, figures: Figures) -> Iterator[None]:
               "target_cpu": contender.target.server.cpu_seconds}
     contender.source.execute("CHECKPOINT")
     contender.target.execute("CHECKPOINT")
-    with contender.target.connect() as target:
+    sampler = nullcontext() if contender.profile is None else sampled(contender, contender.profile)
+    with contender.target.connect() as target, sampler:
         before = {name: meter() for name, meter in meters.items()}
         started = time.monotonic()
         yield
         probe.flush(target)
         figures["seconds"] = time.monotonic() - started
-    figures.update({name: meter() - before[name] for name, meter in meters.items()})
+        figures.update({name: meter() - before[name] for name, meter in meters.items()})
     if peak := contender.peak_bytes():
         figures["peak_mb"] = peak / 1e6
 
@@ -125,8 +127,9 @@ def finish(name: str, contender: Contender) -> None:
     contender.cleanup.close()
 
 
-def run_once(workload: Workload, entries: list[Entry], scale: float) -> dict[str, Figures]:
-    """The entries have equal `servers`, and take their turns in order."""
+def run_once(workload: Workload, entries: list[Entry], scale: float,
+             profile: Optional[dict[str, Any]] = None) -> dict[str, Figures]:
+    """The entries have equal `servers`, and take their turns in order. A profile is for one."""
     size = scaled(workload.size, scale)
     with ExitStack() as stack:
         servers = entries[0].servers
@@ -145,6 +148,7 @@ def run_once(workload: Workload, entries: list[Entry], scale: float) -> dict[str
                 source, targets.create_database(), Path(tempfile.mkdtemp(dir=folder)),
                 workload.round_trip)
             stack.enter_context(contender.cleanup)
+            contender.profile = profile
             if workload.kind != "load":
                 contender.prepare()
                 contender.target.execute("VACUUM (ANALYZE)")

@@ -55,11 +55,14 @@ def goals(workload: Workload, results: dict[str, Figures]) -> list[Report]:
     return found
 
 
+def medians(runs: list[Figures]) -> Figures:
+    return {figure: statistics.median(run[figure] for run in runs) for figure in runs[0]}
+
+
 def summarize(workload: Workload, scale: float, entries: list[Entry],
               runs: dict[str, list[Figures]]) -> Report:
     size = scaled(workload.size, scale)
-    results = {entry.name: {figure: statistics.median(run[figure] for run in runs[entry.name])
-                            for figure in runs[entry.name][0]} for entry in entries}
+    results = {entry.name: medians(runs[entry.name]) for entry in entries}
     peers = [entry for entry in entries if entry.is_peer]
     for entry in entries if workload.kind != "lag" else ():
         figures = results[entry.name]
@@ -87,12 +90,20 @@ def cell(form: str, value: Optional[float]) -> str:
     return "" if value is None else form.format(value)
 
 
+def profile_table(profile: Report) -> str:
+    lines = [[part, f"{found['share']:.1%}",
+              ", ".join(f"{name} {share:.1%}" for name, share in found["functions"].items())]
+             for part, found in profile.items()]
+    return "\n" + table([[f"Profile of `{JUDGED}`", "Of all CPUs", "Busiest functions"], *lines])
+
+
 def row_section(row: Report) -> str:
     columns = LAG_COLUMNS if row["kind"] == "lag" else SPEED_COLUMNS
     lines = [[name, *(cell(form, figures.get(figure)) for _, figure, form in columns)]
              for name, figures in row["results"].items()]
     return (f"### {row['title']}: {row['size']:,} {row['unit']}\n\n"
-            + table([["", *(heading for heading, _, _ in columns)], *lines]))
+            + table([["", *(heading for heading, _, _ in columns)], *lines])
+            + (profile_table(row["profile"]) if "profile" in row else ""))
 
 
 def markdown(report: Report) -> str:

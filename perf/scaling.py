@@ -48,8 +48,19 @@ class Stopwatch:
         with self.step("restart"):
             self.instance.start().wait(PATIENCE)
 
+    @contextmanager
+    def tool(self, name: str) -> Iterator[None]:
+        """A step of one command, whose own memory counts too."""
+        home = self.instance.sender
+        kilobytes = home.path.with_suffix(".peak")
+        home.wrapper = ["time", "--format=%M", "--output", kilobytes]
+        with self.step(name):
+            yield
+        home.wrapper = []
+        self.steps[name]["tool_mb"] = int(kilobytes.read_text()) * 1024 / 1e6
+
     def verb(self, verb: str, *arguments: Any) -> None:
-        with self.step(verb):
+        with self.tool(verb):
             self.instance.sender.run(verb, *arguments, timeout=PATIENCE)
 
 
@@ -100,7 +111,7 @@ def with_groups(watch: Stopwatch, count: int) -> None:
                       ADD EXTTRAIL ./dirdat/t{n}x, EXTRACT E{n}
                       ADD REPLICAT R{n}, EXTTRAIL ./dirdat/t{n}x
                       """ for n in range((count + 1) // 2)))
-    with watch.step("INFO ALL"):
+    with watch.tool("INFO ALL"):
         shell("INFO ALL")
 
 
@@ -122,24 +133,34 @@ def run_case(name: str, count: int) -> dict[str, dict[str, float]]:
     return watch.steps
 
 
+def run_median(name: str, count: int, runs: int) -> dict[str, dict[str, float]]:
+    taken = [run_case(name, count) for _ in range(runs)]
+    return {step: report.medians([each[step] for each in taken]) for step in taken[0]}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m perf.scaling", description=__doc__)
     parser.add_argument("--cases", type=some_of(CASES), default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--runs", type=int, default=3, help="take the median of so many (3)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size (1)")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     arguments = parser.parse_args()
+    if arguments.runs < 1 or not arguments.scale > 0:
+        parser.error("--runs and --scale must be above 0")
     rows: list[dict[str, Any]] = []
     for name in arguments.cases:
         count = scaled(CASES[name][1], arguments.scale)
-        small, large = run_case(name, scaled(count, 0.1)), run_case(name, count)
+        small, large = (run_median(name, size, arguments.runs)
+                        for size in (scaled(count, 0.1), count))
         rows += [{"case": name, "count": count, "step": step, "tenth": small[step],
                   "whole": large[step]} for step in large]
     lines = [[f"{row['count']:,} {row['case']}: {row['step']}", f"{row['tenth']['seconds']:.3f}",
               f"{row['whole']['seconds']:.3f}",
               f"{row['whole']['seconds'] / row['tenth']['seconds']:.1f}x",
-              report.cell("{:.0f}", row["whole"].get("peak_mb"))] for row in rows]
-    print(json.dumps(rows, indent=2) if arguments.json else
-          report.table([["", "Seconds at a tenth", "Seconds", "Growth", "Peak MB"], *lines]))
+              *(report.cell("{:.0f}", row["whole"].get(peak)) for peak in ("peak_mb", "tool_mb"))]
+             for row in rows]
+    headings = ["", "Seconds at a tenth", "Seconds", "Growth", "Instance MB", "Tool MB"]
+    print(json.dumps(rows, indent=2) if arguments.json else report.table([headings, *lines]))
     return 0
 
 

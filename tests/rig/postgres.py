@@ -112,10 +112,13 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def pid(self) -> Optional[int]:
+        return self._process.pid if self._process else None
+
     def cpu_seconds(self) -> float:
         """Used so far by the server's processes, living and ended."""
-        pid = self._process.pid if self._process else None
-        return sum(each.seconds() for each in processes() if pid in (each.pid, each.parent))
+        return sum(each.seconds() for each in processes() if self.pid in (each.pid, each.parent))
 
     def create_database(self, options: str = "") -> "Database":
         """`options` is SQL, such as "ENCODING LATIN1 TEMPLATE template0"."""

@@ -23,8 +23,8 @@ class Shell:
         return self.write(f"dirprm/{group}.prm", text)
 
     def attempt(self, commands: str) -> Result:
-        result = run(program("ggsci"), input=textwrap.dedent(commands), check=False,
-                     cwd=self.home.path, env=self.home.environment, timeout=PATIENCE)
+        result = run(*self.home.wrapper, program("ggsci"), input=textwrap.dedent(commands),
+                     check=False, cwd=self.home.path, env=self.home.environment, timeout=PATIENCE)
         if "Manager started" in result.stdout:
             self.home.adopt(self.home.status()["manager"]["pid"])
         return result
