@@ -1,7 +1,9 @@
 #include "drivers/postgres/connection.h"
 
+#include "dataplane/base/file.h"
 #include "drivers/postgres/sql.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
@@ -148,6 +150,13 @@ void connection_close(struct connection *connection) {
     PQfinish(connection->pg);
     free(connection->prepared);
     free(connection);
+}
+
+/* The server keeps its socket open until its process ends. */
+void connection_close_fully(struct connection *connection) {
+    AUTO_CLOSE int copy = fcntl(PQsocket(connection->pg), F_DUPFD_CLOEXEC, 0);
+    connection_close(connection);
+    poll(&(struct pollfd){.fd = copy, .events = POLLRDHUP}, 1, 1000);
 }
 
 void connection_release(struct connection **connection) {
@@ -326,10 +335,8 @@ bool connection_copy_in(struct connection *connection, const char *sql, const vo
                         "%s of %zu rows were inserted", PQcmdTuples(result), rows);
 }
 
-bool connection_copy_out(struct connection *connection, const char *sql, copy_taker *take,
-                         void *context, struct error *error) {
-    if (!connection_run(connection, error, sql))
-        return false;
+static bool take_rows(struct connection *connection, copy_taker *take, void *context,
+                      struct error *error) {
     for (;;) {
         char *row = NULL;
         int size = PQgetCopyData(connection->pg, &row, 1);
@@ -341,6 +348,22 @@ bool connection_copy_out(struct connection *connection, const char *sql, copy_ta
         if (!going)
             return false;
     }
+}
+
+bool connection_copy_out(struct connection *connection, const char *sql, copy_taker *take,
+                         void *context, struct error *error) {
+    return connection_run(connection, error, sql) && take_rows(connection, take, context, error);
+}
+
+static bool drop_row(UNUSED void *context, UNUSED const char *row, UNUSED size_t size,
+                     UNUSED struct error *error) {
+    return true;
+}
+
+bool connection_end_stream(struct connection *connection, struct error *error) {
+    if (PQputCopyEnd(connection->pg, NULL) != 1)
+        return connection_fail(connection, NULL, error);
+    return connection_flush(connection, error) && take_rows(connection, drop_row, NULL, error);
 }
 
 void result_release(PGresult **result) {

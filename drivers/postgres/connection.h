@@ -42,6 +42,8 @@ struct connection *connection_open(const char *conninfo, enum connection_kind ki
                                    const struct stop *stop, struct error *error);
 /* Accepts NULL. */
 void connection_close(struct connection *connection);
+/* Also waits briefly for the session to end, so that the server has room for another. */
+void connection_close_fully(struct connection *connection);
 void connection_release(struct connection **connection);
 /* UTF8, or SQL_ASCII for a source that does not know what its bytes mean. */
 const char *connection_encoding(const struct connection *connection);
@@ -80,6 +82,8 @@ PGresult *connection_finish(struct connection *connection, struct error *error);
 /* Fills the error from a failed result, or from the connection if that is NULL. Returns false. */
 bool connection_fail(struct connection *connection, const PGresult *result, struct error *error);
 
+/* Ends a replication stream, and drops what is left of it. */
+bool connection_end_stream(struct connection *connection, struct error *error);
 /* Runs a COPY FROM STDIN on all of `data`, and checks that it makes `rows` rows. */
 bool connection_copy_in(struct connection *connection, const char *sql, const void *data,
                         size_t size, size_t rows, struct error *error);

@@ -196,6 +196,39 @@ def test_a_large_transaction_in_a_backlog_outlasts_its_piece(private_server, new
     assert server.log.read_text().count("statement: COPY (SELECT data") == 2
 
 
+def leave_a_long_backlog(instance):
+    """About 45 MB of WAL, which takes several pieces."""
+    instance.source.execute("CREATE TABLE log (n int)")
+    instance.start().wait()
+    stop_capture(instance)
+    instance.source.execute("""DO $$ BEGIN FOR i IN 0..699 LOOP
+            INSERT INTO log SELECT generate_series(i * 1000, i * 1000 + 999); COMMIT;
+        END LOOP; END $$""")
+
+
+LOG = "SELECT count(*), count(DISTINCT n) FROM log"
+
+
+def test_a_long_backlog_moves_the_slot_with_one_walsender(private_server, new_instance, target):
+    server = private_server(max_wal_senders="1", log_replication_commands="on")
+    instance = new_instance(server.create_database(), target)
+    leave_a_long_backlog(instance)
+    before = len(server.log.read_text())
+    instance.start().wait()
+    assert target.rows(LOG) == [(700000, 700000)]
+    log = server.log.read_text()[before:]
+    assert log.count("command: START_REPLICATION") >= 2
+    assert "FATAL" not in log and "ERROR" not in log
+
+
+def test_a_crash_while_a_backlog_moves_the_slot(target, instance):
+    leave_a_long_backlog(instance)
+    point = instance.sender.arm_crash("extract-after-piece-report")
+    instance.start().wait()
+    assert not point.exists()
+    assert target.rows(LOG) == [(700000, 700000)]
+
+
 def test_an_idle_database_releases_the_wal_of_a_busy_cluster(new_database, source, instance):
     source.execute(NOTES)
     instance.start().wait()

@@ -24,6 +24,7 @@ struct capture {
     struct capture_job job;
     struct connection *catalog;
     struct stream stream;
+    struct source_state server; /* only what tells it from another */
     struct hop hop;
     struct loader *loader;
     struct ddl_reader *ddl;
@@ -129,17 +130,35 @@ static bool connect_catalog(struct capture *capture, struct error *error) {
     return capture->catalog != NULL;
 }
 
-static bool connect_stream(struct capture *capture, struct source_state *state,
-                           struct error *error) {
+static bool open_stream(struct capture *capture, struct source_state *state, struct error *error) {
     const struct capture_job *job = &capture->job;
     struct stream *stream = &capture->stream;
     uint64_t resume = MAX(lsn_of(outlet_position(job->outlet)), state->start);
-    int64_t timeline = state->timeline;
+    stream->spent = false;
     stream->connection =
         connection_open(job->source->connection, CONNECTION_REPLICATION, job->stop, error);
     return stream->connection != NULL && stream_watch(stream, error) &&
-           continuity_prove(stream->connection, job->source, resume, state, error) &&
-           (state->timeline == timeline || source_state_write(job->state_path, state, error));
+           continuity_prove(stream->connection, job->source, resume, state, error);
+}
+
+static bool connect_stream(struct capture *capture, struct source_state *state,
+                           struct error *error) {
+    int64_t timeline = state->timeline;
+    if (!open_stream(capture, state, error))
+        return false;
+    capture->server =
+        (struct source_state){.timeline = state->timeline, .database = state->database};
+    memcpy(capture->server.system, state->system, sizeof state->system);
+    return state->timeline == timeline || source_state_write(capture->job.state_path, state, error);
+}
+
+/* A new timeline is for a fresh start to record. */
+static bool renew_stream(struct capture *capture, struct error *error) {
+    struct source_state found = capture->server;
+    connection_close_fully(capture->stream.connection);
+    return open_stream(capture, &found, error) &&
+           (found.timeline == capture->server.timeline ||
+            error_set(error, ERROR_TRANSIENT, "the source has moved to another timeline"));
 }
 
 /* Sets `*begun` once there may be something to undo. */
@@ -278,7 +297,9 @@ static void wait_for_news(struct capture *capture) {
 static bool follow(struct capture *capture, struct error *error) {
     struct stream *stream = &capture->stream;
     for (bool more = true; more;)
-        if (!stream_catch_up(stream, &more, error) || !work_between(capture, false, error) ||
+        if (!stream_acknowledge(stream, error) ||
+            (stream->spent && !renew_stream(capture, error)) ||
+            !stream_catch_up(stream, &more, error) || !work_between(capture, false, error) ||
             !outlet_seal(stream->outlet, true, error))
             return false;
     if (!stream_start(stream, error))

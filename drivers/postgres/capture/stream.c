@@ -18,6 +18,8 @@
 #define PIECE_MOST (256 * MIB)
 #define PIECE_GROWTH 5
 #define REREAD_MOST (512 * MIB)
+/* pg_replication_slot_advance reads from there too, and past this a new connection costs less. */
+#define ADVANCE_MOST (16 * MIB)
 /* A transaction that outlasts its piece gets one more try, in a piece of up to this size. */
 #define PIECE_WIDE (1024 * MIB)
 /* The walsender pays for each message, and a piece for each byte. They meet at about this size. */
@@ -70,25 +72,42 @@ static bool read_piece(struct stream *stream, uint64_t end, struct error *error)
     return connection_copy_out(stream->connection, sql, take_copied, stream, error);
 }
 
+/* Moves the slot as a streaming client does, which has the server read nothing. What it sends
+ * meanwhile is dropped, and comes again. */
+static bool acknowledge_by_report(struct stream *stream, struct error *error) {
+    stream->reply_wanted = true;
+    bool done = stream_start(stream, error) && stream_report(stream, false, error) &&
+                connection_end_stream(stream->connection, error);
+    crash_point("extract-after-piece-report");
+    stream->started = false;
+    stream->spent = true;
+    return done;
+}
+
 /* A piece starts at the slot's confirmed position, and the walsender too has less to read again
- * once the slot has moved. Advancing moves the restart position only to the first point that would
- * serve. If there was one, a second pass takes it to the last, for a fraction of what decoding
+ * once the slot has moved. That moves the restart position only to the first point that would
+ * serve. If there was one, a pass from there takes it to the last, for a fraction of what decoding
  * that stretch again would cost. */
-static bool advance_slot(struct stream *stream, uint64_t to, struct error *error) {
+bool stream_acknowledge(struct stream *stream, struct error *error) {
+    if (!outlet_sync(stream->outlet, error))
+        return false;
+    uint64_t to = lsn_of(outlet_durable(stream->outlet));
     AUTO_FREE char *sql = sql_make(
-        "SELECT restart_lsn, pg_replication_slot_advance(slot_name, at)"
+        "SELECT restart_lsn, CASE WHEN at - restart_lsn < %u"
+        "    THEN pg_replication_slot_advance(slot_name, at) END IS NULL AS far"
         " FROM pg_replication_slots, CAST(%L AS pg_lsn) AS at"
         " WHERE slot_name = %L AND at > confirmed_flush_lsn AND at - restart_lsn <= %u"
         "   AND pg_current_wal_flush_lsn() - confirmed_flush_lsn >= %u",
-        lsn_format(to).text, stream->slot.text, REREAD_MOST, PIECE_LEAST);
-    AUTO_RESULT *moved = connection_query(stream->connection, error, sql);
-    if (PQntuples(moved) == 0)
-        return moved != NULL;
+        ADVANCE_MOST, lsn_format(to).text, stream->slot.text, REREAD_MOST, PIECE_LEAST);
+    AUTO_RESULT *slot = connection_query(stream->connection, error, sql);
+    if (PQntuples(slot) == 0)
+        return slot != NULL;
     AUTO_FREE char *again = sql_make(
         "SELECT pg_replication_slot_advance(slot_name, confirmed_flush_lsn) FROM pg_replication_slots"
         " WHERE slot_name = %L AND restart_lsn > %L AND confirmed_flush_lsn - restart_lsn >= %u",
-        stream->slot.text, result_text(moved, 0, "restart_lsn"), PIECE_LEAST);
-    return connection_run(stream->connection, error, again);
+        stream->slot.text, result_text(slot, 0, "restart_lsn"), PIECE_LEAST);
+    return (!result_flag(slot, 0, "far") || acknowledge_by_report(stream, error)) &&
+           connection_run(stream->connection, error, again);
 }
 
 /* Gives the piece's end, or 0 if a piece is not worth its cost. */
@@ -119,10 +138,8 @@ static bool plan_piece(struct stream *stream, uint64_t from, uint64_t *end, stru
 
 bool stream_catch_up(struct stream *stream, bool *more, struct error *error) {
     *more = false;
-    if (!outlet_sync(stream->outlet, error))
-        return false;
     uint64_t from = lsn_of(outlet_durable(stream->outlet)), end;
-    if (!advance_slot(stream, from, error) || !plan_piece(stream, from, &end, error))
+    if (!plan_piece(stream, from, &end, error))
         return false;
     if (end == 0)
         return true;

@@ -11,6 +11,7 @@ struct stream {
     struct outlet *outlet;
 
     bool started, local;
+    bool spent;        /* the connection has streamed, which PostgreSQL lets it do only once */
     bool skipping;     /* the server has warned that a publication is missing */
     bool behind;       /* the server is working through a backlog */
     bool heard;        /* a keepalive has moved the outlet's position; the caller clears it */
@@ -25,8 +26,11 @@ struct stream {
 
 /* Before any reading: listens for the server's warnings. */
 bool stream_watch(struct stream *stream, struct error *error);
+/* Before each piece: syncs the trail, and moves the slot up to it. The connection may be `spent`
+ * after that, and then the caller replaces it. */
+bool stream_acknowledge(struct stream *stream, struct error *error);
 /* Reads one bounded piece of a backlog through the SQL interface, which costs the source half of
- * what the walsender does, and syncs it. Clears `*more` when the walsender should take over. */
+ * what the walsender does. Clears `*more` when the walsender should take over. */
 bool stream_catch_up(struct stream *stream, bool *more, struct error *error);
 
 bool stream_start(struct stream *stream, struct error *error);
