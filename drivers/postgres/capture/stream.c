@@ -14,9 +14,9 @@
 /* In WAL bytes. A piece is materialised on the source, and each call decodes again from the
  * slot's restart position, so pieces start small, to get the target going, and then grow. */
 #define PIECE_LEAST (4 * MIB)
-#define PIECE_FIRST (5 * MIB)
+#define PIECE_FIRST (8 * MIB)
 #define PIECE_MOST (256 * MIB)
-#define PIECE_GROWTH 5
+#define PIECE_GROWTH 3
 #define REREAD_MOST (512 * MIB)
 /* pg_replication_slot_advance reads from there too, and past this a new connection costs less. */
 #define ADVANCE_MOST (16 * MIB)
