@@ -55,9 +55,9 @@ def sampled(contender: Contender, profile: dict[str, Any]) -> Iterator[None]:
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as perf:
             if perf.stdout is None or not perf.stdout.readline():
                 raise CommandError("perf cannot sample every CPU: run --profile as root")
-            owners = {0: "idle", **{
-                each.pid: servers.get(each.pid) or servers.get(each.parent, "other")
-                for each in processes()}}
+            owners = {0: "idle"}
+            for each in processes():
+                owners[each.pid] = servers.get(each.pid, servers.get(each.parent, "other"))
             yield
         script = run("perf", "script", "--input", data, "--show-task-events",
                      "--fields=pid,ip,sym,dso")

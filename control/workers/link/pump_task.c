@@ -86,7 +86,9 @@ static bool retry(struct pump_task *self, struct error *cause, int64_t now) {
     bool refused = strcmp(cause->message, STREAM_WRONG_KEY) == 0;
     bool never_met = self->stage == STAGE_CONNECTING;
     disconnect(&self->task);
-    error_wrap(cause, "link to %s:%d", self->output->remote_host, self->output->remote_port);
+    const char *host = self->output->remote_host;
+    error_wrap(cause, strchr(host, ':') ? "link to [%s]:%d" : "link to %s:%d", host,
+               self->output->remote_port);
     const char *key = self->task.link->default_key.path;
     if (!error_is_retryable(cause)) {
         if (*key != '\0' && refused)
