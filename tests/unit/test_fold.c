@@ -137,7 +137,7 @@ static void change_a_row(struct trial *trial) {
 static size_t run_trial(uint64_t seed, bool keyed) {
     static const struct column columns[WIDTH] = {{.type = COLUMN_INTEGER}};
     static const struct table table = {.column_count = WIDTH, .columns = columns};
-    static const uint16_t key[] = {};
+    static const uint16_t key[] = {0};
     struct trial trial = {
         .seed = seed,
         .keyed = keyed,

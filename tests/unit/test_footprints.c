@@ -4,7 +4,7 @@
 #define AUTO_FOOTPRINTS CLEANUP(footprints_free) struct footprints
 
 static const struct route keyed = {
-    .own_columns = "", .sole_key = true, .fold = {.key = (const uint16_t[]){}, .key_count = 1}};
+    .own_columns = "", .sole_key = true, .fold = {.key = (const uint16_t[]){0}, .key_count = 1}};
 
 /* An update from one key to another, or to the same. */
 static bool waits(struct footprints *footprints, int from, int to) {
